@@ -1,0 +1,1 @@
+"""Read arguments, wire the parts, print."""

@@ -1,0 +1,27 @@
+"""Errors, typed by what to do next. Each message names its cause and the next step."""
+
+from collections.abc import Iterable
+
+
+class UsageError(Exception):
+    """The call or a setting is wrong: a person or agent must change it."""
+
+
+class CacheError(Exception):
+    """The cache cannot be read or written."""
+
+
+class DamagedError(CacheError):
+    """A cache file no longer holds what was written to it: it must be deleted and filled again."""
+
+    def __init__(self, path: str) -> None:
+        super().__init__(f"the cache file {path} is damaged; the next sync fetches its content again")
+        self.path = path
+
+
+def suggestion(word: str, known: Iterable[str], count: int = 1) -> str:
+    """A sentence that offers the nearest known words, or nothing where none is near."""
+    import difflib
+
+    nearest = difflib.get_close_matches(word.lower(), list(known), count)
+    return f" Did you mean {' or '.join(nearest)}?" if nearest else ""

@@ -1,0 +1,1 @@
+"""Find, parse, repair and name the skills and commands in a tree."""

@@ -1,0 +1,1 @@
+"""Answer MCP, HTTP and browser requests from a snapshot."""

@@ -1,0 +1,1 @@
+"""What the operator asked for: flags, the config file and the lock file."""

@@ -1,0 +1,1 @@
+"""Build, store, search, compare, swap and retire snapshots."""

@@ -1,0 +1,111 @@
+"""One SQLite file of the cache, shared between threads and processes."""
+
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from skillpack.errors import CacheError, DamagedError
+
+FORMAT = 1
+_WAIT_SECONDS = 20
+_ENVIRONMENT_FAULTS = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_LOCKED,
+    sqlite3.SQLITE_NOMEM,
+    sqlite3.SQLITE_PERM,
+    sqlite3.SQLITE_PROTOCOL,
+    sqlite3.SQLITE_READONLY,
+}
+
+
+class Database:
+    """An open file keeps answering after it is deleted, so a server outlives the loss of its cache."""
+
+    def __init__(self, path: str, schema: str) -> None:
+        self.path = path
+        self._mutex = threading.RLock()
+        try:
+            self._connection = sqlite3.connect(path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+            self._connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -1024")
+            if self._connection.execute("PRAGMA user_version").fetchone()[0] != FORMAT:
+                self._create(schema)
+        except (sqlite3.Error, UnicodeError) as error:
+            raise self._explain(error) from error
+        self.identity = identity(path)
+
+    def _create(self, schema: str) -> None:
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while True:
+            try:
+                self._connection.executescript("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL")
+                break
+            except sqlite3.OperationalError as error:
+                # SQLite does not wait for a process that is changing the journal mode at the same moment.
+                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+        self._connection.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {FORMAT}; COMMIT")
+
+    def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
+        try:
+            with self._mutex:
+                return self._connection.execute(sql, parameters).fetchall()
+        except (sqlite3.Error, UnicodeError) as error:
+            raise self._explain(error) from error
+
+    @contextmanager
+    def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
+        """Writes that land together, or reads that see one state."""
+        try:
+            with self._mutex, self._connection:
+                self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+                yield self._connection
+        except sqlite3.Error as error:
+            raise self._explain(error) from error
+
+    def shrink(self) -> None:
+        """Give the write-ahead log's space back, unless a reader is using it."""
+        self.query("PRAGMA busy_timeout = 50")
+        self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+        self.query(f"PRAGMA busy_timeout = {_WAIT_SECONDS * 1000}")
+
+    def replaced(self) -> bool:
+        return identity(self.path) != self.identity
+
+    def close(self) -> None:
+        with self._mutex:
+            self._connection.close()
+
+    def _explain(self, error: Exception) -> CacheError:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _ENVIRONMENT_FAULTS:
+            return unusable(self.path, error)
+        return DamagedError(self.path)
+
+
+def unusable(path: str, cause: Exception) -> CacheError:
+    reason = cause.strerror if isinstance(cause, OSError) else cause
+    return CacheError(
+        f"cannot use the cache at {path} ({reason}): free some disk space and make it writable, "
+        "or name another folder with --cache-dir"
+    )
+
+
+def identity(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return None
+
+
+def delete(path: str) -> None:
+    # The log goes first, so that a new file never meets the old file's log.
+    for suffix in ("-wal", "-shm", ""):
+        with suppress(FileNotFoundError):
+            os.remove(path + suffix)

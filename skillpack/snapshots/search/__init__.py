@@ -1,0 +1,1 @@
+"""Rank skills against a query."""

@@ -1,0 +1,1 @@
+"""Turn a location into a revision and a read-only tree of files."""

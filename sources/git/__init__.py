@@ -1,0 +1,1 @@
+"""Git repositories, fetched shallowly and incrementally."""
