@@ -1,0 +1,129 @@
+"""The index on disk: immutable segments, each a hash table of terms spread over checksummed rows.
+
+Row 0 lists the segments. A segment's rows are its versions, its spellings and then its buckets. Row numbers are never
+used twice, so a reader needs no transaction: a row holds what the reader expects, or is gone.
+"""
+
+import sqlite3
+import zlib
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from msgspec import msgpack
+
+from skillpack.errors import DamagedError
+from skillpack.snapshots.database import Database
+
+SPELLING = "~"  # Marks a term that is a word as written, not a stem.
+_MANIFEST_ROW = 0
+_BUCKET_BYTES = 1024
+
+
+class MergedAwayError(Exception):
+    """A writer has replaced the segment: list the segments again."""
+
+
+class Segment(NamedTuple):
+    first_row: int
+    buckets: int
+    size: int
+
+    @property
+    def bucket_rows(self) -> range:
+        return range(self.first_row + 2, self.first_row + 2 + self.buckets)
+
+
+class Content(NamedTuple):
+    versions: Sequence[str]
+    postings: Mapping[str, bytes]
+
+
+def list_segments(database: Database) -> list[Segment]:
+    return _manifest(database)[1]
+
+
+def read_versions(database: Database, segment: Segment) -> list[str]:
+    text: str = _read(database, segment, [segment.first_row])[segment.first_row]
+    return text.split()
+
+
+def read_spellings(database: Database, segment: Segment) -> str:
+    """The words of the segment's names, descriptions and keywords, each between two newlines."""
+    text: str = _read(database, segment, [segment.first_row + 1])[segment.first_row + 1]
+    return text
+
+
+def read_postings(database: Database, segment: Segment, terms: Collection[str]) -> dict[str, bytes]:
+    first, count = segment.bucket_rows.start, segment.buckets
+    rows = {term: first + _bucket(term, count) for term in terms}
+    buckets = _read(database, segment, set(rows.values()))
+    return {term: buckets[row][term] for term, row in rows.items() if term in buckets[row]}
+
+
+def read_all_postings(database: Database, segment: Segment) -> Iterator[tuple[str, bytes]]:
+    for start in range(0, segment.buckets, 256):
+        for bucket in _read(database, segment, segment.bucket_rows[start : start + 256]).values():
+            yield from bucket.items()
+
+
+def replace(database: Database, old: Collection[Segment], new: Content) -> None:
+    """Swap some segments, or none, for a new one in one transaction."""
+    values = _lay_out(new) if new.versions else []
+    with database.transaction() as connection:
+        next_row, segments = _manifest(database)
+        segments = [segment for segment in segments if segment not in old]
+        for segment in old:
+            span = (segment.first_row, segment.bucket_rows.stop)
+            connection.execute("DELETE FROM search WHERE id >= ? AND id < ?", span)
+        if values:
+            segments.append(Segment(next_row, len(values) - 2, len(new.versions)))
+        _write(connection, next_row, values)
+        _write(connection, _MANIFEST_ROW, [(next_row + len(values), segments)])
+
+
+def _lay_out(content: Content) -> list[Any]:
+    count = (sum(map(len, content.postings)) + sum(map(len, content.postings.values()))) // _BUCKET_BYTES + 1
+    buckets: list[dict[str, bytes]] = [{} for _ in range(count)]
+    for term, packed in content.postings.items():
+        buckets[_bucket(term, count)][term] = packed
+    spellings = sorted(term[1:] for term in content.postings if term[0] == SPELLING)
+    return [" ".join(content.versions), "\n".join(["", *spellings, ""]), *buckets]
+
+
+def _bucket(term: str, count: int) -> int:
+    return zlib.crc32(term.encode()) % count
+
+
+def _manifest(database: Database) -> tuple[int, list[Segment]]:
+    rows = database.query("SELECT id, checksum, data FROM search ORDER BY id LIMIT 1")
+    if not rows:
+        return _MANIFEST_ROW + 1, []
+    next_row, segments = _decode(database, _MANIFEST_ROW, *rows[0][1:])
+    return next_row, [Segment(*fields) for fields in segments]
+
+
+def _read(database: Database, segment: Segment, ids: Collection[int]) -> dict[int, Any]:
+    sql = f"SELECT id, checksum, data FROM search WHERE id IN ({','.join('?' * len(ids))})"
+    values = {row[0]: _decode(database, *row) for row in database.query(sql, list(ids))}
+    if len(values) == len(ids):
+        return values
+    if segment in list_segments(database):
+        raise DamagedError(database.path)
+    raise MergedAwayError
+
+
+def _write(connection: sqlite3.Connection, first_row: int, values: Sequence[Any]) -> None:
+    encoded = enumerate(map(msgpack.encode, values), first_row)
+    rows = ((row, _checksum(row, data), data) for row, data in encoded)
+    connection.executemany("INSERT OR REPLACE INTO search VALUES (?, ?, ?)", rows)
+
+
+def _decode(database: Database, row: int, checksum: object, data: object) -> Any:
+    if not isinstance(data, bytes) or checksum != _checksum(row, data):
+        raise DamagedError(database.path)
+    return msgpack.decode(data)
+
+
+def _checksum(row: int, data: bytes) -> int:
+    # Starting from the row's number also catches sound bytes in the wrong row.
+    return zlib.crc32(data, row & 0xFFFFFFFF)
