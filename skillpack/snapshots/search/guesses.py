@@ -1,66 +1,81 @@
-"""Add to a query the words of the view that its own words may stand for."""
+"""Find the words of the view that a query's own words may stand for."""
 
-from collections import defaultdict
-from collections.abc import Container, Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from skillpack.snapshots.search import spelling
-from skillpack.snapshots.search.segments import SPELLING
+from skillpack.snapshots.search import spelling, words
+from skillpack.snapshots.search.query import Query
+from skillpack.snapshots.search.terms import HEAD, SPELLING
 from skillpack.snapshots.search.view import View
-from skillpack.snapshots.search.words import is_unspaced, stem
 
-_MOST_DOUBTED = 6
+_MOST_DOUBTED = 5
 _MOST_GUESSES = 12
-_TRUST_FOR_UNKNOWN = 0.7
-_TRUST_FOR_KNOWN = 0.3
+_ODDS_OF_A_SLIP = 0.1
+_TRUST_IF_TERSE = 1.2
+_TRUST_IN_SENTENCE = 0.7  # There, an unknown word is as often a name or an identifier as a mistake.
+_TRUST_BESIDE_KNOWN_WORD = 0.25
 
 
-def guess(view: View, query_words: Sequence[str], known: Container[str], *, terse: bool) -> dict[str, float]:
-    """Stems, each with how far to trust it. `known` holds the query's stems that the view has."""
-    doubted = [
-        word
-        for word in dict.fromkeys(query_words)
-        if len(word) > 1
-        and not (word.isdigit() or is_unspaced(word))
-        and (terse or stem(word) not in known or spelling.is_numeronym(word))
-    ][:_MOST_DOUBTED]
+class Guesses(NamedTuple):
+    stems: dict[str, float]  # Stems that the query lacks, each with how far to trust it.
+    explained: set[str]  # The query's words that led to a guess.
+
+
+def guess(view: View, query: Query, frequencies: Counter[str]) -> Guesses:
+    doubted: dict[str, bool] = {}
+    for word in query.words:
+        stem = words.stem(word)
+        known = (stem in frequencies or HEAD + stem in frequencies) and not spelling.is_numeronym(word)
+        shortest = 2 if query.is_terse and not known else 3
+        if len(word) >= shortest and words.has_spelling(word) and (query.is_terse or not known):
+            doubted[word] = known
+            if len(doubted) == _MOST_DOUBTED:
+                break
+    guesses = Guesses({}, set())
     if not doubted:
-        return {}
-    # A candidate is ranked by its slips: a completion has none.
+        return guesses
+
     candidates: defaultdict[str, set[tuple[int, str]]] = defaultdict(set)
     for spellings in view.spellings():
-        for word in doubted:
-            if spelling.is_numeronym(word):
-                candidates[word].update((0, full) for full in spelling.spelled_out(word, spellings))
-                continue
-            if len(word) > 2 or stem(word) not in known:
-                candidates[word].update((0, full) for full in spelling.completions(word, spellings))
-            if len(word) > 3 and word.isalpha() and stem(word) not in known:
-                candidates[word].update(spelling.corrections(word, spellings))
-    trusted: dict[str, float] = {}
+        for word, known in doubted.items():
+            candidates[word].update(_candidates(word, spellings, known=known))
+
+    usual_trust = _TRUST_IF_TERSE if query.is_terse else _TRUST_IN_SENTENCE
     for word, found in candidates.items():
-        frequencies = _nearest_in_view(view, found)
-        is_meant = stem(word) in known and not spelling.is_numeronym(word)
-        trust = _TRUST_FOR_KNOWN if is_meant else _TRUST_FOR_UNKNOWN
-        for term, frequency in frequencies.items():
-            if term != stem(word):
-                # The commonest reading is the likeliest, and a rare one must not win by its rarity.
-                trusted[term] = max(trusted.get(term, 0), trust * (frequency / max(frequencies.values())) ** 0.3)
-    return trusted
+        odds = _odds(view, found)
+        trust = _TRUST_BESIDE_KNOWN_WORD if doubted[word] else usual_trust
+        for stem in odds.keys() - query.stems.keys():
+            # A rare word scores highly, so an unlikely reading must be held back or it would win.
+            likelihood = (odds[stem] / max(odds.values())) ** 0.4
+            guesses.stems[stem] = max(guesses.stems.get(stem, 0), trust * likelihood)
+            guesses.explained.add(word)
+    return guesses
 
 
-def _nearest_in_view(view: View, candidates: Iterable[tuple[int, str]]) -> dict[str, int]:
-    """The stems of the nearest candidates, with how many skills use them."""
-    ordered = [word for _, word in sorted(candidates, key=lambda found: (found[0], len(found[1]), found[1]))]
-    frequencies: dict[str, int] = {}
+def _candidates(word: str, spellings: str, *, known: bool) -> Iterator[tuple[int, str]]:
+    """Each comes with its number of slips, and a longer form has none."""
+    if spelling.is_numeronym(word):
+        yield from ((0, full) for full in spelling.spelled_out(word, spellings))
+        return
+    yield from ((0, full) for full in spelling.completions(word, spellings))
+    if not known and len(word) > 3 and word.isalpha():
+        yield from spelling.corrections(word, spellings)
+
+
+def _odds(view: View, candidates: Iterable[tuple[int, str]]) -> dict[str, float]:
+    """The stems of the nearest candidates. The more skills use one, the likelier it is."""
+    ordered = sorted(candidates, key=lambda candidate: (candidate[0], len(candidate[1]), candidate[1]))
+    odds: defaultdict[str, float] = defaultdict(float)
     taken = 0
     # The limit counts only words of the view, or a hidden skill could push a visible word out.
-    for start in range(0, len(ordered), 16):
-        batch = ordered[start : start + 16]
-        visible = view.match([SPELLING + word for word in batch]).frequencies
-        for word in batch:
-            if frequency := visible.get(SPELLING + word):
-                frequencies[stem(word)] = frequencies.get(stem(word), 0) + frequency
+    for start in range(0, len(ordered), _MOST_GUESSES):
+        batch = ordered[start : start + _MOST_GUESSES]
+        frequencies = view.match([SPELLING + word for _, word in batch]).frequencies
+        for slips, word in batch:
+            if frequency := frequencies[SPELLING + word]:
+                odds[words.stem(word)] += frequency * _ODDS_OF_A_SLIP**slips
                 taken += 1
                 if taken == _MOST_GUESSES:
-                    return frequencies
-    return frequencies
+                    return odds
+    return odds

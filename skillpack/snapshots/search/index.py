@@ -12,7 +12,7 @@ SCHEMA = "CREATE TABLE IF NOT EXISTS search (id INTEGER PRIMARY KEY, checksum IN
 
 _BATCH = 4096  # Skills in one commit. It also bounds the size of a segment, and so the time and memory of a merge.
 _GROWTH = 4  # Segments merge until each is this many times the size of the next, which keeps them few.
-_MOST_WASTE = 0.125  # The share of forgotten skills that a segment may carry before it is rewritten.
+_MOST_WASTE = 1 / 16  # The share of forgotten skills that a segment may carry before it is rewritten.
 
 
 class Document(NamedTuple):

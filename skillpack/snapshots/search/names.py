@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from skillpack.snapshots.search.words import fold
 
-_SEPARATORS = re.compile(r"[^\w/\n]+|_")
+_SEPARATORS = re.compile(r"(?:[^\w/]|_)+")
+_ABBREVIATION = re.compile(r"[a-z][a-z0-9]{2,39}")
+_MOST_CANDIDATES = 500
 
 
 class Names:
@@ -15,41 +18,43 @@ class Names:
         self._lines = "\n".join(["", *map(_key, self._names), ""]).encode()
 
     def exact(self, query: str) -> list[str]:
-        """The skill of this name, whatever its case and separators, and then the copies that lost the name to it."""
-        key = _key(query).encode()
-        if not key:
-            return []
-        whole = sorted(self._holding(b"\n" + key + b"\n"), key=lambda name: name != query)
-        return whole + list(self._holding(b"/" + key + b"\n"))
+        """The skill of this name, whatever its case, accents and separators."""
+        return sorted(self._around(b"\n", query, b"\n"), key=lambda name: name != query)
+
+    def copies(self, query: str) -> Iterator[str]:
+        """The skills that lost this name to another."""
+        return self._around(b"/", query, b"\n")
 
     def starting(self, query: str) -> Iterator[str]:
-        key = _key(query).encode()
-        return self._holding(b"\n" + key) if key else iter(())
+        return self._around(b"\n", query, b"")
 
-    def abbreviated(self, word: str) -> dict[str, float]:
+    def abbreviated(self, word: str, *, initials_only: bool) -> dict[str, float]:
         """The names that a word shortens, each with the share of its letters that the word keeps."""
-        if not (word.isascii() and word.isalnum()):
+        if not _ABBREVIATION.fullmatch(word):
             return {}
-        in_order = word[0] + "".join(f"[^{letter}\n]*+{letter}" for letter in word[1:])
-        found = {}
-        for name in self._matching(re.compile(in_order.encode())):
-            base = base_name(name)
-            if _shortens(word, _key(base).split("-")):
-                found[name] = len(word) / len(base)
-        return found
+        first, rest = word[0], word[1:]
+        if initials_only:
+            pattern = f"{first}(?<=[\n/]{first})" + "".join(f"[^-/\n]*+-{letter}" for letter in rest) + "[^-/\n]*+\n"
+        else:
+            pattern = f"{first}(?<=[-\n/]{first})" + "".join(f"[^{letter}/\n]*+{letter}" for letter in rest) + ".*"
+        offsets = (match.start() for match in re.finditer(pattern.encode(), self._lines))
+        bases = {name: _key(base_name(name)) for name in islice(self._at(offsets), _MOST_CANDIDATES)}
+        return {name: len(word) / len(base) for name, base in bases.items() if _shortens(word, base.split("-"))}
 
-    def _holding(self, text: bytes) -> Iterator[str]:
-        start, line, counted = 0, -1, 0
-        while (at := self._lines.find(text, start)) >= 0:
-            line += self._lines.count(b"\n", counted, at + 1)
-            start = counted = at + 1
-            yield self._names[line]
+    def _around(self, before: bytes, query: str, after: bytes) -> Iterator[str]:
+        key = _key(query).encode()
+        return self._at(self._offsets(before + key + after) if key else ())
 
-    def _matching(self, pattern: re.Pattern[bytes]) -> Iterator[str]:
+    def _offsets(self, text: bytes) -> Iterator[int]:
+        offset = 0
+        while offset := self._lines.find(text, offset) + 1:
+            yield offset
+
+    def _at(self, offsets: Iterable[int]) -> Iterator[str]:
         line, counted = -1, 0
-        for match in pattern.finditer(self._lines):
-            line += self._lines.count(b"\n", counted, match.start())
-            counted = match.start()
+        for offset in offsets:
+            line += self._lines.count(b"\n", counted, offset)
+            counted = offset
             yield self._names[line]
 
 
@@ -58,11 +63,11 @@ def base_name(served: str) -> str:
 
 
 def _key(name: str) -> str:
-    return _SEPARATORS.sub("-", fold(name).replace("\n", " ")).strip("-")
+    return _SEPARATORS.sub("-", fold(name)).strip("-")
 
 
 def _shortens(word: str, parts: list[str]) -> bool:
-    """Whether the word is made of letters, in order, of neighbouring parts, always including a part's first."""
+    """Whether the word takes its letters, in order, from neighbouring parts, and each part's first among them."""
     reached: set[int] = set()
     for part in parts:
         starts, reached = reached | {0}, set()

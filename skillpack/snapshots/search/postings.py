@@ -8,7 +8,7 @@ import struct
 from collections.abc import Sequence
 from itertools import compress
 
-_DENSE_FROM = 12  # A term is common when one skill in this many holds it.
+_DENSE_FROM = 10  # A term is common when one skill in this many holds it.
 
 
 def pack(slots: Sequence[int], impacts: bytes | bytearray, size: int) -> bytes:

@@ -9,12 +9,10 @@ import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from msgspec import msgpack
-
 from skillpack.errors import DamagedError
 from skillpack.snapshots.database import Database
+from skillpack.snapshots.search.terms import SPELLING
 
-SPELLING = "~"  # Marks a term that is a word as written, not a stem.
 _MANIFEST_ROW = 0
 _BUCKET_BYTES = 1024
 
@@ -113,12 +111,16 @@ def _read(database: Database, segment: Segment, ids: Collection[int]) -> dict[in
 
 
 def _write(connection: sqlite3.Connection, first_row: int, values: Sequence[Any]) -> None:
+    from msgspec import msgpack
+
     encoded = enumerate(map(msgpack.encode, values), first_row)
     rows = ((row, _checksum(row, data), data) for row, data in encoded)
     connection.executemany("INSERT OR REPLACE INTO search VALUES (?, ?, ?)", rows)
 
 
 def _decode(database: Database, row: int, checksum: object, data: object) -> Any:
+    from msgspec import msgpack
+
     if not isinstance(data, bytes) or checksum != _checksum(row, data):
         raise DamagedError(database.path)
     return msgpack.decode(data)

@@ -1,6 +1,7 @@
 """The index as one caller sees it. Skills outside the view count for nothing, not even in word frequencies."""
 
 import heapq
+from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain, compress
 from typing import NamedTuple
@@ -22,10 +23,20 @@ class _Window(NamedTuple):
     visible: bytes
     names: list[str]  # One for each visible slot.
 
+    def totals(self, found: Mapping[str, bytes], weights: Mapping[str, int]) -> Iterator[int]:
+        weighted = [(packed, weights[term]) for term, packed in found.items() if term in weights]
+        return compress(postings.total(weighted, self.segment.size), self.visible)
+
 
 class Matches(NamedTuple):
-    frequencies: dict[str, int]  # Only of terms that some skill of the view holds.
+    frequencies: Counter[str]  # How many skills of the view hold each term. A term that none holds is absent.
     postings: list[dict[str, bytes]]  # For each window.
+
+    def include(self, other: "Matches") -> None:
+        """Take in the matches of further terms."""
+        self.frequencies.update(other.frequencies)
+        for found, more in zip(self.postings, other.postings, strict=True):
+            found.update(more)
 
 
 class View:
@@ -41,27 +52,32 @@ class View:
         self._windows = [window for database, served in parts for window in _place(database, served, unplaced)]
 
     def match(self, terms: Collection[str]) -> Matches:
-        matches = Matches({}, [])
+        matches = Matches(Counter(), [])
         for window in self._windows:
             found = segments.read_postings(window.database, window.segment, terms)
             matches.postings.append(found)
             for term, packed in found.items():
                 if count := postings.count(packed, window.visible):
-                    matches.frequencies[term] = matches.frequencies.get(term, 0) + count
+                    matches.frequencies[term] += count
         return matches
 
     def spellings(self) -> Iterator[str]:
         """Lists of words, which may include words from outside the view."""
         return (segments.read_spellings(window.database, window.segment) for window in self._windows)
 
-    def best(self, matches: Matches, weights: Mapping[str, int], limit: int) -> dict[str, int]:
-        """The highest scores by served name. Scores are integers, so the order of adding cannot change them."""
+    def best(
+        self, matches: Matches, subject: Mapping[str, int], wording: Mapping[str, int], limit: int
+    ) -> dict[str, int]:
+        """The highest scores among skills that hold a term of the subject, by served name.
+
+        Scores are integers, so the order of adding cannot change them.
+        """
         leaders: list[tuple[int, str]] = []
         for window, found in zip(self._windows, matches.postings, strict=True):
-            weighted = [(packed, weights[term]) for term, packed in found.items() if term in weights]
-            if not weighted:
+            if found.keys().isdisjoint(subject):
                 continue
-            scores = list(compress(postings.total(weighted, window.segment.size), window.visible))
+            totals = zip(window.totals(found, subject), window.totals(found, wording), strict=True)
+            scores = [main and main + extra for main, extra in totals]
             floor = -leaders[-1][0] if len(leaders) == limit else max(1, heapq.nlargest(limit, scores)[-1])
             entrants = [(-score, name) for score, name in zip(scores, window.names, strict=True) if score >= floor]
             aliases = [(score, alias) for score, name in entrants for alias in self._aliases.get(name, ())]

@@ -5,7 +5,9 @@ import threading
 import unicodedata
 from itertools import pairwise
 
-import Stemmer
+import Stemmer  # type: ignore[import-not-found]
+
+from skillpack.snapshots.search.terms import STOP
 
 _LONGEST_WORD = 40
 _STOP_WORDS_TEXT = """
@@ -24,6 +26,8 @@ STOP_WORDS = frozenset(_STOP_WORDS_TEXT.split())
 _UNSPACED = "\u0e01-\u0eff\u3005\u3041-\u30fa\u30fc\u3400-\u9fff\uac00-\ud7a3\U00020000-\U000323af"
 _INDIC = "\u0900-\u0963\u0966-\u0dff"  # Their vowel signs are not letters to `re`.
 _RUN = re.compile(f"([{_UNSPACED}]+)|((?:[^\\W_{_UNSPACED}]|[{_INDIC}])+)")
+_UNSPACED_START = re.compile(f"[{_UNSPACED}]")
+_SYLLABLE = re.compile("[\u3400-\u9fff\uac00-\ud7a3]")
 _ACCENT = re.compile("[\u0300-\u036f]")
 _PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "æ": "ae", "œ": "oe", "\u0131": "i"})
 _PUNCTUATION_TO_SPACE = bytes(code if code > 127 or chr(code).isalnum() else 32 for code in range(256))
@@ -55,7 +59,7 @@ def fold(text: str) -> str:
 def chunk_words(chunk: str) -> list[str]:
     if chunk.isascii():
         return [chunk[:_LONGEST_WORD].lower()]
-    found = []
+    found: list[str] = []
     for unspaced, spaced in _RUN.findall(fold(chunk)):
         if len(unspaced) > 1:
             found += map("".join, pairwise(unspaced))
@@ -64,13 +68,22 @@ def chunk_words(chunk: str) -> list[str]:
     return found
 
 
-def words(text: str) -> list[str]:
-    """The words that carry meaning, in order."""
-    return [word for chunk in chunks(text) for word in chunk_words(chunk) if word not in STOP_WORDS]
+def split(text: str) -> list[str]:
+    return [word for chunk in chunks(text) for word in chunk_words(chunk)]
 
 
-def is_unspaced(word: str) -> bool:
-    return not word.isascii() and (run := _RUN.match(word)) is not None and run[1] is not None
+def lone_characters(text: str) -> list[str]:
+    """Han characters and Hangul syllables, since one alone can be a word."""
+    return [] if text.isascii() else _SYLLABLE.findall(fold(text))
+
+
+def has_spelling(word: str) -> bool:
+    """Whether the word can be mistyped or cut short."""
+    return word not in STOP_WORDS and not word.isdigit() and (word.isascii() or not _UNSPACED_START.match(word))
+
+
+def token(word: str) -> str:
+    return STOP + word if word in STOP_WORDS else stem(word)
 
 
 def stem(word: str) -> str:
