@@ -15,6 +15,9 @@ from skillpack.snapshots.search.terms import SPELLING
 
 _MANIFEST_ROW = 0
 _BUCKET_BYTES = 1024
+_ROWS_AT_ONCE = 32
+# Always the same statement, padded with NULLs: SQLite would keep a compiled copy for each length of the list.
+_SELECT_ROWS = f"SELECT id, checksum, data FROM search WHERE id IN ({','.join('?' * _ROWS_AT_ONCE)})"
 
 
 class MergedAwayError(Exception):
@@ -41,27 +44,26 @@ def list_segments(database: Database) -> list[Segment]:
 
 
 def read_versions(database: Database, segment: Segment) -> list[str]:
-    text: str = _read(database, segment, [segment.first_row])[segment.first_row]
-    return text.split()
+    return _read_text(database, segment, segment.first_row).split()
 
 
 def read_spellings(database: Database, segment: Segment) -> str:
-    """The words of the segment's names, descriptions and keywords, each between two newlines."""
-    text: str = _read(database, segment, [segment.first_row + 1])[segment.first_row + 1]
-    return text
+    """The words of the segment's names, descriptions and keywords, sorted, each between two newlines."""
+    return _read_text(database, segment, segment.first_row + 1)
 
 
 def read_postings(database: Database, segment: Segment, terms: Collection[str]) -> dict[str, bytes]:
-    first, count = segment.bucket_rows.start, segment.buckets
-    rows = {term: first + _bucket(term, count) for term in terms}
-    buckets = _read(database, segment, set(rows.values()))
-    return {term: buckets[row][term] for term, row in rows.items() if term in buckets[row]}
+    rows = segment.bucket_rows
+    wanted: dict[int, list[str]] = {}
+    for term in terms:
+        wanted.setdefault(rows[_bucket(term, len(rows))], []).append(term)
+    buckets = _read(database, segment, list(wanted))
+    return {term: bucket[term] for row, bucket in buckets for term in wanted[row] if term in bucket}
 
 
 def read_all_postings(database: Database, segment: Segment) -> Iterator[tuple[str, bytes]]:
-    for start in range(0, segment.buckets, 256):
-        for bucket in _read(database, segment, segment.bucket_rows[start : start + 256]).values():
-            yield from bucket.items()
+    for _, bucket in _read(database, segment, segment.bucket_rows):
+        yield from bucket.items()
 
 
 def replace(database: Database, old: Collection[Segment], new: Content) -> None:
@@ -100,14 +102,19 @@ def _manifest(database: Database) -> tuple[int, list[Segment]]:
     return next_row, [Segment(*fields) for fields in segments]
 
 
-def _read(database: Database, segment: Segment, ids: Collection[int]) -> dict[int, Any]:
-    sql = f"SELECT id, checksum, data FROM search WHERE id IN ({','.join('?' * len(ids))})"
-    values = {row[0]: _decode(database, *row) for row in database.query(sql, list(ids))}
-    if len(values) == len(ids):
-        return values
-    if segment in list_segments(database):
-        raise DamagedError(database.path)
-    raise MergedAwayError
+def _read_text(database: Database, segment: Segment, row: int) -> str:
+    [(_, text)] = _read(database, segment, [row])
+    return str(text)
+
+
+def _read(database: Database, segment: Segment, ids: Sequence[int]) -> Iterator[tuple[int, Any]]:
+    for start in range(0, len(ids), _ROWS_AT_ONCE):
+        batch = ids[start : start + _ROWS_AT_ONCE]
+        rows = database.query(_SELECT_ROWS, [*batch, *[None] * (_ROWS_AT_ONCE - len(batch))])
+        if len(rows) != len(batch):
+            raise DamagedError(database.path) if segment in list_segments(database) else MergedAwayError()
+        for row, checksum, data in rows:
+            yield row, _decode(database, row, checksum, data)
 
 
 def _write(connection: sqlite3.Connection, first_row: int, values: Sequence[Any]) -> None:
