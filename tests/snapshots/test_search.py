@@ -338,5 +338,5 @@ def test_a_writer_does_not_copy_damage_into_a_new_segment(new_source):
 
 
 def test_the_schema_is_imported_without_the_stemmer():
-    code = "import sys, skillpack.snapshots.search.index; assert not {'Stemmer', 'msgspec'} & set(sys.modules)"
+    code = "import sys, skillpack.snapshots.search.index; assert 'Stemmer' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])

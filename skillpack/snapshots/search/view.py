@@ -53,8 +53,9 @@ class View:
 
     def match(self, terms: Collection[str]) -> Matches:
         matches = Matches(Counter(), [])
+        keys = segments.keys(terms)
         for window in self._windows:
-            found = segments.read_postings(window.database, window.segment, terms)
+            found = segments.read_postings(window.database, window.segment, keys)
             matches.postings.append(found)
             for term, packed in found.items():
                 if count := postings.count(packed, window.visible):
