@@ -1,0 +1,115 @@
+"""Fetch one commit at a time, and of its files only those that are served."""
+
+from collections.abc import Iterator
+
+from sources.adapter import Adapter, Revision
+from sources.credentials import scrub
+from sources.errors import SourceError
+from sources.git.refs import Target, resolve
+from sources.git.remote import Remote, UnavailableError, connect
+from sources.objects import COMMIT, TAG, TREE, StoredTree, parse_folder
+from sources.tree import FILES, FOLDER, LINK, Entry, Tree
+
+_WANTS_PER_REQUEST = 20_000
+
+
+class GitAdapter(Adapter):
+    def fetch(self, previous: Revision | None, wanted: str = "") -> Revision:
+        with connect(self) as remote:
+            target = self._target(remote, wanted)
+            parts = (("commit", bytes.fromhex(target.commit)),)
+            tag = ((target.name, bytes.fromhex(target.want)),) if target.want != target.commit else ()
+            if previous and (previous.parts, previous.path) == (parts + tag, target.path):
+                return previous
+            self.progress(f"fetching {target.commit[:12]}")
+            root, subject = self._fetch_commit(remote, target, previous)
+            revision = Revision(target.commit, root, target.path, subject, parts + tag)
+            if target.path or not self.location.is_remote:
+                before = self.tree(previous).base_entry if previous and previous.path == target.path else None
+                self._fetch_blobs(remote, self.tree(revision).base_entry, before)
+        return revision
+
+    def tree(self, revision: Revision) -> Tree:
+        return StoredTree(self.objects, revision.root, revision.path, self.limits, self._fill)
+
+    def check_signature(self, revision: Revision, allowed_signers: str) -> None:
+        from sources.git.signature import check
+
+        check([(label, self.objects.require(key)) for label, key in revision.parts], allowed_signers)
+
+    def _target(self, remote: Remote, wanted: str) -> Target:
+        try:
+            current = resolve(remote, self.location)
+        except SourceError:
+            if not wanted or self.location.pasted:
+                raise
+            current = Target("", "", self.location.path)  # A pinned commit outlives its branch.
+        return current if wanted in ("", current.commit) else Target(wanted, wanted, current.path)
+
+    def _fetch_commit(self, remote: Remote, target: Target, previous: Revision | None) -> tuple[bytes, str]:
+        # What the host leaves out in view of `have` is checked for, and fetched whole if it is not here after all.
+        for base in (previous, None) if previous else (None,):
+            try:
+                remote.fetch([target.want], have=base.id if base else "", commit=True, blobs=not target.path)
+            except UnavailableError as error:
+                if base:
+                    continue
+                if target.name:
+                    raise
+                raise SourceError(
+                    f"{self.location.url} does not give the commit {target.commit}: "
+                    f"check that the id is right and has been pushed ({error})"
+                ) from None
+            found = self._read_commit(bytes.fromhex(target.want))
+            if found and self._is_whole(found[0], base.root if base else None):
+                return found
+        raise SourceError(f"{self.location.url} sent no whole commit for {target.want}: check that the ref names one")
+
+    def _read_commit(self, key: bytes) -> tuple[bytes, str] | None:
+        """The tree and subject of a commit, or of the commit behind a tag."""
+        while (stored := self.objects.get(key)) and stored[0] in (TAG, COMMIT):
+            key = bytes.fromhex(stored[1].split(maxsplit=2)[1].decode())
+            if stored[0] == COMMIT:
+                message = stored[1].partition(b"\n\n")[2]
+                return key, scrub(message.lstrip().partition(b"\n")[0].decode("utf-8", "replace"))
+        return None
+
+    def _is_whole(self, root: bytes, before: bytes | None) -> bool:
+        if before is None:  # With nothing to leave out, a missing tree is found when it is read.
+            return self.objects.has(root)
+        changed = self._changes(Entry(FOLDER, root), Entry(FOLDER, before))
+        return all(self.objects.has(entry.id) for entry in changed if entry.kind == FOLDER)
+
+    def _changes(self, entry: Entry, before: Entry | None) -> Iterator[Entry]:
+        """Each distinct entry at or below this one that was not at its place before."""
+        pending, seen = [(entry, before)], set()
+        while pending:
+            entry, before = pending.pop()
+            if entry == before or entry.id in seen:
+                continue
+            seen.add(entry.id)
+            yield entry
+            if entry.kind == FOLDER:
+                earlier = self._list(before) if before and before.kind == FOLDER else {}
+                pending += [(child, earlier.get(name)) for name, child in self._list(entry).items()]
+
+    def _list(self, folder: Entry) -> dict[str, Entry]:
+        stored = self.objects.get(folder.id)
+        return dict(parse_folder(stored[1])) if stored and stored[0] == TREE else {}
+
+    def _missing_blobs(self, entry: Entry, before: Entry | None = None) -> list[str]:
+        blobs = (found for found in self._changes(entry, before) if found.kind in (*FILES, LINK))
+        return [blob.id.hex() for blob in blobs if not self.objects.has(blob.id)]
+
+    def _fetch_blobs(self, remote: Remote, entry: Entry, before: Entry | None = None) -> None:
+        wants = self._missing_blobs(entry, before)
+        for start in range(0, len(wants), _WANTS_PER_REQUEST):
+            remote.fetch(wants[start : start + _WANTS_PER_REQUEST])
+
+    def _fill(self, entry: Entry) -> None:
+        if not self._missing_blobs(entry):
+            return
+        if self.offline:
+            raise SourceError("a file that is needed is not in the cache: sync once with the network")
+        with connect(self) as remote:
+            self._fetch_blobs(remote, entry)

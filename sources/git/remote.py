@@ -1,0 +1,170 @@
+"""Talk to a repo over HTTP, over SSH or on disk."""
+
+import io
+import os
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from types import SimpleNamespace
+from typing import Any, Protocol
+from urllib.parse import urlsplit
+
+from dulwich.client import AbstractHttpGitClient, GitClient, get_transport_and_path
+from dulwich.config import StackedConfig, apply_instead_of
+from dulwich.errors import GitProtocolError, HangupException, NotGitRepository
+
+from sources import location
+from sources.adapter import Adapter
+from sources.credentials import scrub
+from sources.errors import SourceError
+from sources.git.pack import inflate
+from sources.limits import Meter
+
+
+class Remote(Protocol):
+    def refs(self, prefixes: Sequence[str]) -> dict[str, str]:
+        """Object ids by ref name. What an annotated tag points to stands under `NAME^{}`."""
+
+    def fetch(self, wants: Sequence[str], *, have: str = "", commit: bool = False, blobs: bool = True) -> None:
+        """Store objects: a `commit` or tag with its trees, less what `have` holds, or else just the named blobs."""
+
+
+class UnavailableError(SourceError):
+    """The host is there, but would not give what was asked for."""
+
+
+@contextmanager
+def connect(adapter: Adapter) -> Iterator[Remote]:
+    config = StackedConfig(StackedConfig.default_backends())
+    address, access = adapter.location.address, adapter.access
+    if (rewritten := apply_instead_of(config, address)) != address:
+        before, address = urlsplit(address).netloc, location.parse(f"git+{rewritten}").address
+        if urlsplit(address).netloc.rpartition("@")[2] != before.rpartition("@")[2]:
+            access = access._replace(token_env="", token_file="", username="")
+    if os.path.isabs(address):
+        from sources.git.local import LocalRemote
+
+        with closing(LocalRemote(address, adapter)) as local:
+            yield local
+    elif address.startswith(("http://", "https://")):
+        from sources.http import Session
+
+        access = access._replace(
+            ca_file=access.ca_file or _setting(config, "http", "sslCAInfo", address),
+            proxy=access.proxy or _setting(config, "http", "proxy", address),
+        )
+        with closing(Session(address, access, adapter.limits, adapter.progress, git=True)) as session:
+            url = location.public(address)
+            yield _PackRemote(_HttpClient(url, session), urlsplit(url).path or "/", adapter)
+    else:
+        command = os.environ.get("GIT_SSH_COMMAND") or _setting(config, "core", "sshCommand") or "ssh"
+        client, path = get_transport_and_path(address, ssh_command=f"{command} -o BatchMode=yes")
+        yield _PackRemote(client, path, adapter)
+
+
+def _setting(config: StackedConfig, section: str, name: str, url: str = "") -> str:
+    scopes = [found for backend in config.backends for found in backend.sections() if found[0] == section.encode()]
+    for scope in sorted(scopes, key=lambda found: -len(b"".join(found))):
+        if len(scope) == 1 or (location.public(url) + "/").startswith(scope[1].decode().rstrip("/") + "/"):
+            try:
+                return os.path.expanduser(config.get(scope, name.encode()).decode())
+            except KeyError:
+                continue
+    return ""
+
+
+class _HttpClient(AbstractHttpGitClient):
+    """Dulwich's protocol over our session, so that git and archives share one policy for credentials and redirects."""
+
+    def __init__(self, url: str, session: Any) -> None:
+        super().__init__(url, quiet=True)
+        self._url, self._session = url, session
+
+    def _http_request(
+        self, url: str, headers: dict[str, str] | None = None, data: Any = None, raise_for_status: bool = True
+    ) -> tuple[Any, Callable[[int], bytes]]:
+        from sources.http import web_page
+
+        response = self._session.request(url, {**(headers or {}), "Pragma": "no-cache"}, data)
+        content_type = response.headers.get("content-type", "")
+        if not content_type.startswith("application/x-git-"):
+            response.close()
+            raise web_page(self._url, "a git repository")
+        moved = str(response.url) if str(response.url) != url else ""
+        reply = SimpleNamespace(content_type=content_type, redirect_location=moved, close=response.close)
+        return reply, io.BufferedReader(_Stream(self._session.chunks(response))).read
+
+
+class _Stream(io.RawIOBase):
+    def __init__(self, chunks: Iterator[bytes]) -> None:
+        self._chunks, self._rest = chunks, memoryview(b"")
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._rest = self._rest or memoryview(next(self._chunks, b""))
+        size = min(len(buffer), len(self._rest))
+        buffer[:size], self._rest = self._rest[:size], self._rest[size:]
+        return size
+
+
+class _Haves:
+    """Tells the host that we hold one commit and none of its history."""
+
+    def __init__(self, commit: str) -> None:
+        self.shallow = {commit.encode()} if commit else set()
+        self._untold = list(self.shallow)
+
+    def __next__(self) -> bytes | None:
+        return self._untold.pop() if self._untold else None
+
+    def ack(self, commit: bytes) -> None: ...
+
+    def nak(self) -> None: ...
+
+
+class _PackRemote:
+    def __init__(self, client: GitClient, path: str, adapter: Adapter) -> None:
+        self._client: Any = client
+        self._path, self._adapter = path, adapter
+        self._received = Meter(adapter.limits, "download_size")
+
+    def refs(self, prefixes: Sequence[str]) -> dict[str, str]:
+        with self._explained(SourceError, "check the address; over SSH, also that `ssh` to that host asks nothing"):
+            result = self._client.get_refs(self._path, ref_prefix=[prefix.encode() for prefix in prefixes])
+        if result.object_format not in (None, "sha1"):
+            raise SourceError("the repo uses SHA-256 object ids, which are not supported: serve an archive of it")
+        return {name.decode("utf-8", "replace"): key.decode() for name, key in result.refs.items() if key}
+
+    def fetch(self, wants: Sequence[str], *, have: str = "", commit: bool = False, blobs: bool = True) -> None:
+        with self._adapter.temporary_file() as file:
+
+            def write(data: bytes) -> int:
+                self._received.add(len(data))
+                return file.write(data)
+
+            with self._explained(UnavailableError, "the next sync tries again"):
+                self._client.fetch_pack(
+                    self._path,
+                    lambda refs, depth=None: [want.encode() for want in wants],
+                    _Haves(have),
+                    write,
+                    depth=1 if commit else None,
+                    ref_prefix=[b"HEAD"],
+                    filter_spec=None if blobs else b"blob:none",
+                )
+            if not file.tell():
+                raise UnavailableError(f"{self._adapter.location.url} sent nothing: the next sync tries again")
+            self._adapter.progress("unpacking")
+            inflate(file, self._adapter.objects, self._adapter.limits)
+
+    @contextmanager
+    def _explained(self, kind: type[SourceError], advice: str) -> Iterator[None]:
+        try:
+            yield
+        except FileNotFoundError:
+            raise SourceError("there is no ssh program: install OpenSSH's client, or use an https address") from None
+        except (GitProtocolError, NotGitRepository, AssertionError, ValueError, IndexError, ConnectionError) as error:
+            said = b" ".join(error.stderr_lines or ()) if isinstance(error, HangupException) else b""
+            cause = scrub(said.decode("utf-8", "replace") or str(error))
+            raise kind(f"cannot fetch {self._adapter.location.url} ({cause}): {advice}") from None

@@ -1,0 +1,211 @@
+"""HTTP for every adapter: credentials, redirects, trust, and errors that say what to do."""
+
+import gzip
+import os
+import shutil
+import ssl
+import tempfile
+import time
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+from email.utils import parsedate_to_datetime
+from typing import IO
+from urllib.parse import SplitResult, urlsplit
+
+import httpx
+import truststore
+
+from sources import credentials
+from sources.access import Access
+from sources.credentials import scrub
+from sources.errors import SourceError
+from sources.limits import MIB, Limits, Meter
+from sources.location import public
+
+_MAX_REDIRECTS = 10
+_MAX_RETRY_AFTER = 3600
+_DENIED = (401, 403, 404)  # Forges answer 404 for a private repo.
+_HOW_TO_SIGN_IN = (
+    "set SKILLPACK_SOURCE_TOKEN, or token_env or token_file for this source in the config file, or use an SSH address"
+)
+
+
+class Session:
+    """Requests on behalf of one source. Its credential goes to its own origin and nowhere else."""
+
+    def __init__(
+        self, address: str, access: Access, limits: Limits, progress: Callable[[str], None], *, git: bool = False
+    ) -> None:
+        credentials.guard(address)
+        credentials.guard(access.proxy)
+        self._address, self._access, self._progress, self._git = address, access, progress, git
+        self._shown = public(address)
+        self._received = Meter(limits, "download_size")
+        self._limits = limits
+        self._client = _client(access, "git/skillpack" if git else "skillpack")
+        self._accepted: str | None = None
+        self._tried: list[str] = []
+
+    def close(self) -> None:
+        self._client.close()
+
+    def request(self, url: str, headers: Mapping[str, str], body: bytes | None = None) -> httpx.Response:
+        """A 200 or 304 response whose body is still to be read."""
+        with self._explained():
+            for authorization in self._authorizations() if self._accepted is None else [self._accepted]:
+                response = self._follow(httpx.URL(url), dict(headers), body, authorization)
+                if response.status_code in (200, 304):
+                    self._accepted = authorization
+                    return response
+                response.close()
+                if response.status_code not in _DENIED or _retry_after(response):
+                    break
+            raise self._refusal(response)
+
+    def chunks(self, response: httpx.Response, *, raw: bool = False) -> Iterator[bytes]:
+        with self._explained(), closing(response):
+            for chunk in response.iter_raw() if raw else response.iter_bytes():
+                before = self._received.total
+                self._received.add(len(chunk))
+                if before // MIB != self._received.total // MIB:
+                    self._progress(f"received {self._received.total // MIB} MB")
+                yield chunk
+
+    def download(
+        self, url: str, file: IO[bytes], validators: tuple[tuple[str, str], ...] = ()
+    ) -> tuple[tuple[str, str], ...] | None:
+        """Write a file's own bytes and return its validators, or None where the given ones still hold."""
+        response = self.request(url, dict(validators))
+        if response.status_code == 304 and validators:
+            response.close()
+            return None
+        file.writelines(self.chunks(response, raw=True))
+        if "gzip" in response.headers.get("content-encoding", ""):
+            self._undo_encoding(file, is_gzip=urlsplit(url).path.lower().endswith((".gz", ".tgz")))
+        file.seek(0)
+        return _validators(response.headers)
+
+    def _undo_encoding(self, file: IO[bytes], *, is_gzip: bool) -> None:
+        file.seek(0)
+        meter = Meter(self._limits, "unpacked_size")
+        try:
+            with gzip.GzipFile(fileobj=file, mode="rb") as inner, tempfile.SpooledTemporaryFile(16 * MIB) as decoded:
+                # Some hosts merely label a .tar.gz as encoded; others really compress it again.
+                if is_gzip and inner.peek(2)[:2] != b"\x1f\x8b":
+                    return
+                while chunk := inner.read(MIB):
+                    meter.add(decoded.write(chunk))
+                for stream in (decoded, file):
+                    stream.seek(0)
+                shutil.copyfileobj(decoded, file)
+                file.truncate()
+        except (gzip.BadGzipFile, EOFError, zlib.error):
+            raise SourceError(f"{self._shown} sent a broken gzip encoding: the next sync tries again") from None
+
+    def _authorizations(self) -> Iterator[str]:
+        url = urlsplit(self._address)
+        own = credentials.own(self._address, self._access)
+        for credential in [own] if own else _ambient(url):
+            if credential is None:
+                yield ""
+            else:
+                self._tried.append(credential.origin)
+                yield from credential.headers(basic_first=self._git)
+
+    def _follow(self, url: httpx.URL, headers: dict[str, str], body: bytes | None, secret: str) -> httpx.Response:
+        previous = home = httpx.URL(self._address)
+        for _ in range(_MAX_REDIRECTS):
+            if url.scheme not in ("https", previous.scheme):
+                raise SourceError(
+                    f"{self._shown} leads from {previous.scheme}: to {scrub(url.scheme)}:, which is never followed: "
+                    "have its owner publish an https address"
+                )
+            upgraded = (home.scheme, url.scheme, home.port, url.port) == ("http", "https", None, None)
+            at_home = url.host == home.host and (upgraded or (url.scheme, url.port) == (home.scheme, home.port))
+            sent = {**headers, "Authorization": secret} if secret and at_home else headers
+            request = self._client.build_request(
+                "GET" if body is None else "POST", url.copy_with(userinfo=b""), headers=sent, content=body
+            )
+            response = self._client.send(request, stream=True)
+            self._client.cookies.clear()
+            if not response.has_redirect_location:
+                return response
+            response.close()
+            previous, url = url, url.join(response.headers["location"])
+        raise SourceError(f"{self._shown} redirects in a circle, as a sign-in page might: {_HOW_TO_SIGN_IN}")
+
+    def _refusal(self, response: httpx.Response) -> SourceError:
+        status, wait = response.status_code, _retry_after(response)
+        who = self._shown
+        if response.url.netloc != httpx.URL(self._address).netloc:
+            who += f" leads to {response.url.netloc.decode()}, which gets no credential and"
+        if status == 407:
+            advice = "put the proxy's user and password in its address"
+        elif wait:
+            advice = f"the host asks for a pause of {wait:.0f} s, and the next sync waits that long"
+        elif status in _DENIED and self._tried:
+            advice = f"check the address, and that the credential from {' or '.join(self._tried)} may read it"
+        elif status in _DENIED:
+            advice = f"check the address; if it is private and needs authentication, {_HOW_TO_SIGN_IN}"
+        else:
+            advice = "the host is in trouble, and the next sync tries again"
+        return SourceError(f"{who} answered HTTP {status} {httpx.codes.get_reason_phrase(status)}: {advice}", wait)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (httpx.HTTPError, httpx.InvalidURL, httpx.StreamError, UnicodeError) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                advice = "for a private CA, set ca_file for this source, or forward SSL_CERT_FILE to the server"
+            elif isinstance(error, httpx.ConnectError | httpx.ProxyError):
+                advice = "check the address and the network; behind a proxy, set proxy or forward HTTPS_PROXY"
+            else:
+                advice = "the transfer broke off, and the next sync tries again"
+            raise SourceError(f"cannot fetch {self._shown} ({scrub(str(error))}): {advice}") from None
+
+
+def _client(access: Access, user_agent: str) -> httpx.Client:
+    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    if ca_file := access.ca_file or os.environ.get("GIT_SSL_CAINFO"):
+        try:
+            context.load_verify_locations(ca_file)
+        except OSError as error:
+            raise SourceError(f"cannot load the CA file {ca_file} ({error.strerror}): give a PEM file") from None
+    headers = {"User-Agent": user_agent, "Accept-Encoding": "identity"}
+    try:
+        # No timeout: the caller's deadline covers the whole sync.
+        return httpx.Client(verify=context, proxy=access.proxy or None, timeout=None, headers=headers)
+    except (ValueError, ImportError, httpx.InvalidURL):
+        raise SourceError("the proxy's address is not usable: write it as http://HOST:PORT") from None
+
+
+def _ambient(url: SplitResult) -> Iterator[credentials.Credential | None]:
+    yield from credentials.preset(url)
+    yield None
+    yield from credentials.stored(url)
+
+
+def web_page(url: str, expected: str) -> SourceError:
+    return SourceError(
+        f"{url} answered with a web page, not {expected}. If that is a login page, {_HOW_TO_SIGN_IN}; "
+        "otherwise check the address (git+ or archive+ before it settles its kind)"
+    )
+
+
+def _validators(headers: httpx.Headers) -> tuple[tuple[str, str], ...]:
+    if etag := headers.get("etag"):
+        return (("If-None-Match", etag),)
+    # A date counts whole seconds, so it cannot vouch for a file that changed in the second in which it was served.
+    modified = headers.get("last-modified")
+    return (("If-Modified-Since", modified),) if modified and modified != headers.get("date") else ()
+
+
+def _retry_after(response: httpx.Response) -> float:
+    value = response.headers.get("retry-after", "").strip()
+    try:
+        seconds = int(value) if value.isdigit() else parsedate_to_datetime(value).timestamp() - time.time()
+    except (ValueError, OverflowError):
+        return 0
+    return min(max(seconds, 0), _MAX_RETRY_AFTER)

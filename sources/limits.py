@@ -1,0 +1,39 @@
+"""Bounds on what a source may cost."""
+
+from typing import NamedTuple
+
+from sources.errors import SourceError
+
+MIB = 1 << 20
+
+
+class Limits(NamedTuple):
+    download_size: int = 1024 * MIB
+    unpacked_size: int = 2048 * MIB
+    file_size: int = 50 * MIB
+    file_count: int = 1_000_000
+    depth: int = 64
+    frontmatter_size: int = 65_536
+    frontmatter_depth: int = 32
+    memory: int = 2048 * MIB
+
+
+class Meter:
+    """Counts towards one limit, and fails the sync once past it."""
+
+    def __init__(self, limits: Limits, name: str) -> None:
+        self._limits, self._name = limits, name
+        self._limit: int = getattr(limits, name)
+        self.total = 0
+
+    def add(self, amount: int) -> None:
+        self.total += amount
+        if self.total > self._limit:
+            raise exceeded(self._limits, self._name)
+
+
+def exceeded(limits: Limits, name: str) -> SourceError:
+    return SourceError(
+        f"the source is past the {name} limit of {getattr(limits, name):,}: "
+        f"serve a part of it with #:PATH, or raise limits.{name} in the config file"
+    )
