@@ -7,6 +7,14 @@ class UsageError(Exception):
     """The call or a setting is wrong: a person or agent must change it."""
 
 
+class MissingError(UsageError):
+    """What was asked for is not in this snapshot. If it is `perhaps_newer`, another replica may already have it."""
+
+    def __init__(self, message: str, *, perhaps_newer: bool = False) -> None:
+        super().__init__(message)
+        self.perhaps_newer = perhaps_newer
+
+
 class CacheError(Exception):
     """The cache cannot be read or written."""
 

@@ -1,0 +1,57 @@
+"""Read a command: a COMMAND.md with declared arguments, or a NAME.md as plugin repos write them."""
+
+import posixpath
+import re
+from typing import Any
+
+from skillpack.formats import frontmatter
+from skillpack.formats.frontmatter import Document
+from skillpack.formats.records import Argument, Command, Diagnostic, File
+from skillpack.formats.skill import shorten
+from skillpack.formats.slugs import slug
+from skillpack.formats.templates import ARGUMENTS, unbalanced
+from skillpack.hashing import fingerprint
+from sources.limits import Limits
+
+DECLARED = "command.md"
+
+
+def read_command(file: File, data: bytes, root_name: str, limits: Limits) -> tuple[Command, list[Diagnostic]]:
+    document = frontmatter.read(file.path, data, limits)
+    folder, filename = posixpath.split(file.path)
+    plain = filename.lower() != DECLARED
+    typed = filename[:-3] if plain else document.text("name") or posixpath.basename(folder) or root_name
+    name = typed if re.fullmatch(r"\w[\w.:-]{0,127}", typed) else slug(typed) or f"command-{fingerprint(typed)[:6]}"
+    if name != typed:
+        message = f"the name {typed[:80]!r} cannot be typed as a command; served as {name!r}"
+        document.note("invalid-name", message, "Use letters, digits and hyphens.", key="name")
+    description = shorten(document.text("description"), 1024) or shorten(document.first_paragraph(), 200)
+    if plain:
+        arguments: tuple[Argument, ...] = (Argument(ARGUMENTS, document.text("argument-hint")[:1024]),)
+    else:
+        arguments = _declared_arguments(document)
+        if unbalanced(document.body):
+            message = "an {{#if}} or {{/if}} has no partner, so it stays as text"
+            document.note("unbalanced-template", message, "Close each {{#if NAME}} with {{/if}}.")
+    version = fingerprint("command", name, plain, file.sha256)[:16]
+    template = document.body.lstrip("\r\n")
+    return Command(name, description, version, arguments, template, plain, file), document.diagnostics
+
+
+def _declared_arguments(document: Document) -> tuple[Argument, ...]:
+    declared: Any = document.fields.get("arguments") or []
+    arguments: dict[str, Argument] = {}
+    for entry in declared if isinstance(declared, list) else [None]:
+        if isinstance(entry, str):
+            entry = {"name": entry}
+        fields = {key.lower(): value for key, value in entry.items()} if isinstance(entry, dict) else {}
+        name = str(fields.get("name") or "").strip()
+        if not name or name in arguments:
+            fix = "List each argument once, as `- name: NAME` with an optional description and required."
+            document.note(
+                "invalid-arguments", "an argument has no name of its own, so it is left out", fix, key="arguments"
+            )
+            continue
+        required = str(fields.get("required")).strip().lower() in ("true", "yes", "on", "1")
+        arguments[name] = Argument(name, str(fields.get("description") or "").strip(), required)
+    return tuple(arguments.values())

@@ -1,0 +1,21 @@
+"""Names that are safe in a URI, a prompt and a folder."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+from itertools import count
+
+_NAME = re.compile(r"[a-z0-9]+(?:-[a-z0-9]+)*")
+
+
+def is_valid(name: str) -> bool:
+    return len(name) <= 64 and _NAME.fullmatch(name) is not None
+
+
+def slug(text: str) -> str:
+    letters = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    return re.sub(r"[^a-z0-9]+", "-", letters.lower()).strip("-")[:64].rstrip("-")
+
+
+def unused(wanted: str, taken: Callable[[str], bool]) -> str:
+    return next(name for number in count(1) if not taken(name := wanted if number == 1 else f"{wanted}-{number}"))
