@@ -1,0 +1,95 @@
+"""Skills as real folders: read-only copies in the cache, for scripts to run from."""
+
+import os
+import re
+import shutil
+import stat
+import tempfile
+import time
+from collections.abc import Container, Iterable
+from contextlib import suppress
+
+from skillpack.errors import UsageError
+from skillpack.formats.records import File, Skill
+from skillpack.hashing import fingerprint
+from skillpack.settings.files import rename
+from skillpack.snapshots.database import unusable
+from skillpack.snapshots.view import Held
+
+_FOLDER = "skills"
+_WRITTEN_AT = 946_684_800  # Any later write shows as another time.
+
+
+def has_programs(skill: Skill) -> bool:
+    """Whether there is more to a skill than Markdown."""
+    return not all(file.path.lower().endswith(".md") for file in skill.files + skill.linked)
+
+
+def materialise(held: Held, skill: Skill) -> str:
+    """The folder of this version of a skill. Its linked files lie around it as they do in the source."""
+    shelf = os.path.join(held.part.catalog.store.folder, _FOLDER)
+    top = os.path.join(shelf, f"{skill.version}-{fingerprint(held.item.path)[:4]}")
+    position = held.item.path if skill.linked or skill.plugin_root != "." else ""
+    inner = position or skill.name
+    files = skill.files + skill.linked
+    try:
+        if not _is_intact(os.path.join(top, inner), files):
+            os.makedirs(shelf, exist_ok=True)
+            draft = tempfile.mkdtemp(dir=shelf)
+            try:
+                write_files(draft, inner, held, files, read_only=True)
+                if not _is_intact(os.path.join(top, inner), files):  # Another process may have been quicker.
+                    remove(top)
+                    rename(draft, top)
+            except OSError:
+                if not _is_intact(os.path.join(top, inner), files):
+                    raise
+            finally:
+                remove(draft)
+            for folder, _, _ in os.walk(top):
+                os.chmod(folder, 0o500)
+    except OSError as error:
+        raise unusable(shelf, error) from None
+    return os.path.normpath(os.path.join(top, inner))
+
+
+def _is_intact(folder: str, files: Iterable[File]) -> bool:
+    try:
+        for file in files:
+            status = os.lstat(os.path.normpath(os.path.join(folder, file.path)))
+            if (status.st_size, status.st_mtime) != (file.size, _WRITTEN_AT) or not stat.S_ISREG(status.st_mode):
+                return False
+    except OSError:
+        return False
+    return True
+
+
+def write_files(top: str, inner: str, held: Held, files: Iterable[File], *, read_only: bool = False) -> None:
+    """Write files from the folder `inner`, and never beyond `top`, which is new and holds no links."""
+    for file in files:
+        path = os.path.normpath(os.path.join(top, inner, file.path))
+        if not path.startswith(os.path.join(top, "")) or (os.name == "nt" and re.search(r":|[. ](/|$)", file.path[3:])):
+            raise UsageError(f"{held.name} has a file, {file.path}, whose name this system cannot hold. Rename it.")
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        mode = (0o777 if file.executable else 0o666) & (0o555 if read_only else 0o777)
+        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as stream:  # noqa: B023
+            stream.write(held.read(file))
+        if read_only:
+            os.utime(path, (_WRITTEN_AT, _WRITTEN_AT))
+
+
+def remove_others(store_folder: str, versions: Container[str]) -> None:
+    with suppress(FileNotFoundError):
+        for entry in os.scandir(os.path.join(store_folder, _FOLDER)):
+            is_draft = entry.name.startswith("tmp") and entry.stat().st_mtime > time.time() - 3600
+            if entry.name.partition("-")[0] not in versions and not is_draft:
+                remove(entry.path)
+
+
+def remove(top: str) -> None:
+    """Remove a folder, read-only parts and all."""
+    for folder, _, files in os.walk(top):
+        for path in (folder, *(os.path.join(folder, name) for name in files if os.name == "nt")):
+            with suppress(OSError):
+                os.chmod(path, 0o700)
+    shutil.rmtree(top, ignore_errors=True)

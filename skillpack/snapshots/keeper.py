@@ -1,0 +1,89 @@
+"""Follow what changes around a running library: the settings files, other processes' syncs, and the cache itself."""
+
+import logging
+import os
+import threading
+import time
+from collections.abc import Callable
+
+from skillpack.errors import CacheError, DamagedError, UsageError
+from skillpack.settings.model import Settings
+from skillpack.snapshots.library import Library
+
+_TICK = 0.2
+_RETRY = 5
+_RENEW_HOLD = 600
+logger = logging.getLogger(__name__)
+
+
+class Keeper:
+    """`load` reads the settings again, and raises UsageError for any that must not take effect."""
+
+    def __init__(self, library: Library, load: Callable[[], Settings]) -> None:
+        self._library, self._load = library, load
+        self._stopped = threading.Event()
+        # The files may have changed since they were read, so the first look reads them again.
+        self._applied: object = None
+        self._seen: object = None
+        self._ledger_changes = -1
+        self._recovered_at = self._held_at = time.monotonic() - _RETRY
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, daemon=True, name="keeper").start()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _run(self) -> None:
+        while not self._stopped.wait(_TICK):
+            try:
+                self._follow_settings()
+                self._follow_cache()
+            except DamagedError as error:
+                self._library.recover(error)
+            except CacheError as error:
+                logger.debug("%s", error)
+            except Exception:
+                logger.exception("cannot follow the settings and the cache")
+
+    def _follow_settings(self) -> None:
+        library = self._library
+        seen, self._seen = self._seen, [_status(path) for path in library.settings.files]
+        # A file must stand still for a tick: half of one could lack a source's groups.
+        if self._seen != seen or seen == self._applied or not library.settings.files:
+            return
+        self._applied = seen
+        try:
+            settings = self._load()._replace(key=library.settings.key, cache_dir=library.settings.cache_dir)
+        except UsageError as error:
+            logger.error("keeping the settings in force: %s", error)
+            library.settings_error = str(error)
+            return
+        library.settings_error = ""
+        if settings != library.settings:
+            logger.info("the settings have changed")
+            library.reload(settings)
+
+    def _follow_cache(self) -> None:
+        library, now = self._library, time.monotonic()
+        ledger = library.publisher.ledger
+        for poller in library.pollers.values():
+            poller.check_root()
+        files = [ledger.database, *(catalog.store.database for catalog in library.snapshot.catalogs.values())]
+        if now - self._recovered_at > _RETRY and any(file.replaced() for file in files):
+            self._recovered_at = now
+            library.recover()
+        changes, self._ledger_changes = self._ledger_changes, ledger.changes()
+        if changes != self._ledger_changes or any(source.max_stale for source in library.settings.sources):
+            library.refresh()
+        if now - self._held_at > _RENEW_HOLD:
+            self._held_at = now
+            library.publisher.hold(library.snapshot)
+
+
+def _status(path: str) -> object:
+    try:
+        status = os.stat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -1,0 +1,69 @@
+"""Find what a caller asks for by version, snapshot id or query, where the current view alone cannot say."""
+
+import time
+from collections.abc import Collection
+
+from skillpack.errors import CacheError, UsageError
+from skillpack.snapshots.history import Kept
+from skillpack.snapshots.library import Library
+from skillpack.snapshots.states import snapshot_id
+from skillpack.snapshots.view import Held, Snapshot, View
+
+_INDEX_WAIT = 120
+
+
+def at_version(library: Library, view: View, name: str, version: str) -> Held | None:
+    """A skill as it was. Only a source that is in the view today, with the same settings, can give it."""
+    held = view.find(name)
+    if held and held.item.version == version:
+        return held
+    bare = name.rpartition("/")[2]
+    parts = {part.key: part for part in view.parts}
+    for key, _, item in library.publisher.history.versions(version):
+        if key in parts and item.name == bare:
+            return Held(name, item, parts[key])
+    for part in view.parts:
+        if (recent := library.publisher.handed_out(part.key, version)) and recent.item.name == bare:
+            return Held(name, recent.item, part)
+    # Since it was activated, it may have lost its name to another skill.
+    return next((one for one in view.skills.values() if (one.item.version, one.item.name) == (version, bare)), None)
+
+
+def kept_view(library: Library, snapshot: Snapshot, groups: Collection[str] | None, view_id: str) -> View | None:
+    """An earlier view of this caller's, provided that today's settings still allow all of it."""
+    allowed = {standing.source.key: standing.served for standing in snapshot.visible(groups)}
+    for kept in library.publisher.history.snapshots():
+        shares = [share for share in kept.shares if allowed.get(share.key)]
+        rolled_back = any((now := allowed[one.key]) and now.pin and now.digest != one.served.digest for one in shares)
+        if not rolled_back and snapshot_id(share.served for share in shares) == view_id:
+            return library.publisher.view_of(shares)
+    return None
+
+
+def find_kept(history: list[Kept], prefix: str) -> Kept:
+    matches = [kept for kept in history if kept.id.startswith(prefix.lower())]
+    if len({kept.id for kept in matches}) != 1:
+        problem = "matches several snapshots" if matches else "is not a kept snapshot"
+        raise UsageError(f"{prefix!r} {problem}. Take an id from `skillpack history`.")
+    return matches[0]
+
+
+def search(library: Library, view: View, query: str) -> list[Held]:
+    """Best first. The index is built after its snapshot is published, so this may wait: call it in a thread."""
+    from skillpack.snapshots.search.ranking import NotIndexedError
+
+    started = time.monotonic()
+    asked_at = started - 1
+    while True:
+        try:
+            return [view.skills[name] for name in view.searcher.search(query)]
+        except NotIndexedError:
+            now = time.monotonic()
+        if now - started > _INDEX_WAIT:
+            raise CacheError("The search index is not ready. Try again shortly, or list the skills without a query.")
+        if now - asked_at >= 1:
+            asked_at = now
+            for part in view.parts:
+                if poller := library.pollers.get(part.source):
+                    poller.tidy(part.catalog.key)
+        time.sleep(min(0.01 + (now - started) / 10, 0.25))

@@ -1,0 +1,143 @@
+"""Pin, unpin and roll back, all by editing the lock file."""
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from typing import NamedTuple
+
+from skillpack.errors import UsageError, suggestion
+from skillpack.settings import lock
+from skillpack.settings.model import Pin, Settings, Source
+from skillpack.snapshots import cache
+from skillpack.snapshots.jobs import Worker, job_for
+from skillpack.snapshots.library import Library
+from skillpack.snapshots.states import Served
+from skillpack.snapshots.store import locked
+from sources.errors import SourceError
+from sources.location import is_commit_id
+
+
+class Pinned(NamedTuple):
+    source: Source
+    served: Served
+    only_here: bool
+    """Whether the source has moved on and cannot give this revision again."""
+
+
+def require_lock(settings: Settings) -> None:
+    if not settings.lock_path:
+        raise UsageError(
+            "pins live in skillpack.lock, beside the config file that lists the sources: pass --config FILE and no "
+            "sources. Without one, pin a source with #REF: URL#FULL-COMMIT-ID, or URL#sha256=HEX for an archive."
+        )
+
+
+def pin(library: Library, name: str | None, revision: str | None) -> list[Pinned]:
+    """Without a revision, the one being served; without a name, every source that can be pinned."""
+    sources = (
+        [_pinnable(library.settings, name)] if name else [one for one in library.settings.sources if _can_pin(one)]
+    )
+    if not sources:
+        raise UsageError("there is nothing to pin: every source is a folder.")
+    revisions = [_known(library, source, revision) if revision else _current(library, source) for source in sources]
+    return _apply(library.settings, list(zip(sources, revisions, strict=True)), offline=library.settings.offline)
+
+
+def rollback(library: Library, name: str) -> Pinned:
+    source = _pinnable(library.settings, name)
+    current = next(one.served or one.state.served for one in library.snapshot.standings if one.name == source.name)
+    before = library.publisher.history.served_before(source.name, current) if current else None
+    if before is None:
+        raise UsageError(
+            f"this cache holds no earlier revision of {name}. Name one with `skillpack pin {name} REVISION`."
+        )
+    return _apply(library.settings, [(source, before.revision)], offline=True)[0]
+
+
+def unpin(settings: Settings, name: str | None) -> list[str]:
+    with _editing(settings) as entries:
+        if name and name not in entries and name not in [source.name for source in settings.sources]:
+            raise _unknown(settings, name)
+        names = [pinned for pinned in entries if name in (None, pinned)]
+        for pinned in names:
+            del entries[pinned]
+    return names
+
+
+def _can_pin(source: Source) -> bool:
+    return source.location.kind != "folder"
+
+
+def _pinnable(settings: Settings, name: str) -> Source:
+    source = next((source for source in settings.sources if source.name == name), None)
+    if source is None:
+        raise _unknown(settings, name)
+    if not _can_pin(source):
+        raise UsageError(f"{name} is a folder, which cannot be pinned. Serve it as a git repo (file://) or an archive.")
+    return source
+
+
+def _unknown(settings: Settings, name: str) -> UsageError:
+    names = [source.name for source in settings.sources]
+    return UsageError(f"there is no source named {name!r}.{suggestion(name, names)} The sources: {', '.join(names)}.")
+
+
+def _current(library: Library, source: Source) -> str:
+    standing = next(one for one in library.snapshot.standings if one.name == source.name)
+    if standing.served:
+        return standing.served.revision
+    if source.pin:
+        return source.pin.revision
+    return _check(source._replace(problem=""), library.settings, library.settings.offline).revision
+
+
+def _known(library: Library, source: Source, typed: str) -> str:
+    """A revision from the history, where its start will do, or any commit by its full id."""
+    shares = (kept.share(source.name) for kept in library.publisher.history.snapshots())
+    kept = {share.served.revision for share in shares if share}
+    start = typed.lower().removeprefix("sha256:").removeprefix("sha256=")
+    matches = [one for one in kept if len(start) >= 4 and one.removeprefix("sha256:").startswith(start)]
+    if len(matches) == 1:
+        return matches[0]
+    if source.location.kind == "git" and is_commit_id(start):
+        return start
+    raise UsageError(
+        f"{typed!r} is no revision of {source.name}. Give one from `skillpack history`, or a full commit id."
+    )
+
+
+def _apply(settings: Settings, wanted: list[tuple[Source, str]], *, offline: bool) -> list[Pinned]:
+    """Nothing is written until every revision has been read and has passed its source's checks."""
+    made = []
+    for source, revision in wanted:
+        served = _check(source._replace(pin=Pin(revision, ""), problem=""), settings, offline)
+        only_here = source.location.kind != "git" and revision != _latest(source, settings)
+        made.append(Pinned(source, served, only_here))
+    with _editing(settings) as entries:
+        for source, served, _ in made:
+            entries[source.name] = lock.entry_for(source, Pin(served.revision, served.pin), settings.lock_path)
+    return made
+
+
+def _latest(source: Source, settings: Settings) -> str:
+    try:
+        return _check(source._replace(pin=None), settings, offline=True).revision
+    except SourceError:
+        return ""
+
+
+def _check(source: Source, settings: Settings, offline: bool) -> Served:
+    with closing(Worker()) as worker:
+        outcome = worker.run(job_for(source, settings)._replace(offline=offline), settings.timeout)
+    if outcome.error or not outcome.served:
+        raise SourceError(f"{source.name}: {outcome.error}")
+    return outcome.served
+
+
+@contextmanager
+def _editing(settings: Settings) -> Iterator[dict[str, lock.Locked]]:
+    with locked(cache.root(settings.cache_dir), "pins"):
+        entries = lock.read_lock(settings.lock_path)
+        yield entries
+        if entries or os.path.exists(settings.lock_path):
+            lock.write_lock(settings.lock_path, entries)

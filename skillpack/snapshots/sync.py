@@ -1,0 +1,203 @@
+"""One sync of one source: obtain a revision, check it, read it, check the result. It runs in the worker."""
+
+import hashlib
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+import msgspec
+
+from skillpack import __version__
+from skillpack.formats.catalog import Memo, read_tree
+from skillpack.formats.records import Diagnostic
+from skillpack.formats.scan import BUSY
+from skillpack.hashing import fingerprint
+from skillpack.snapshots.catalog import Manifest
+from skillpack.snapshots.jobs import Job, Outcome
+from skillpack.snapshots.states import Served
+from skillpack.snapshots.store import Store, locked
+from sources.adapter import Revision
+from sources.adapters import adapter_for
+from sources.errors import FileError, SourceError
+from sources.tree import EXECUTABLE, FILE, LINK, Tree
+
+_HEADLINES = 5
+_HEADLINE_CODES = ("no-skills", "strict-skipped", BUSY)
+
+
+class Head(NamedTuple):
+    """The last answer that any process had from the source."""
+
+    revision: Revision
+    checked_at: float
+    asked_by: str
+
+
+class Built(NamedTuple):
+    served: Served
+    first_error: str
+    busy: bool
+
+
+class Sync:
+    def __init__(self, job: Job, store: Store, progress: Callable[[str], None]) -> None:
+        self._job, self._store, self._progress = job, store, progress
+        self._source, self._place = job.source, job.source.location
+        self._is_folder = self._place.kind == "folder"
+        self._adapter = adapter_for(self._place.kind)(
+            self._place,
+            job.source.access,
+            job.limits,
+            store,
+            store.folder,
+            progress,
+            ("skills", "commands"),
+            job.offline,
+        )
+        self._head_name = f"head {self._place.ref}"
+        # Tells ways of asking apart, and is too short to help anyone guess a password.
+        self._asker = fingerprint(tuple(job.source.access), self._place.address)[:4]
+        self._reading = fingerprint(job.source.reading, job.limits, __version__)[:16]
+
+    def run(self) -> Outcome:
+        try:
+            revision, synced_at = self._obtain()
+        except SourceError as error:
+            failure = Outcome(error=str(error), retry_after=error.retry_after)
+            # Another configuration may have fetched this, in the same way, while the host was still there.
+            if not self._job.serving and not self._wanted() and (head := self._head()) and head.asked_by == self._asker:
+                fallback = self._serve(head.revision, head.checked_at)
+                return failure._replace(served=fallback.served, synced_at=fallback.synced_at)
+            return failure
+        return self._serve(revision, synced_at)
+
+    def _serve(self, revision: Revision, synced_at: float) -> Outcome:
+        shown = revision.id.removeprefix("sha256:")[:12]
+        try:
+            pin = self._check_pin(revision)
+            if self._source.allowed_signers is not None and revision.id != self._job.serving:
+                self._adapter.check_signature(revision, self._source.allowed_signers)
+            built = self._build(revision)
+            if self._source.gate and built.first_error:
+                raise SourceError(f"gate: strict found an error at {built.first_error}. Run skillpack doctor on it")
+        except SourceError as error:
+            return Outcome(error=f"revision {shown} was refused: {error}", refused=revision.id)
+        watch = self._adapter.folders()
+        return Outcome(built.served._replace(pin=pin), synced_at, busy=built.busy, watch=watch)
+
+    def _wanted(self) -> str:
+        """The one revision that will do, if there is one."""
+        if self._source.pin:
+            return self._source.pin.revision
+        return self._place.ref.replace("sha256=", "sha256:") if self._place.is_fixed else self._job.recall
+
+    def _head(self) -> Head | None:
+        return self._store.note(self._head_name, Head)
+
+    def _cached(self, revision: str) -> Revision | None:
+        return self._store.note(f"revision {revision}", Revision)
+
+    def _obtain(self) -> tuple[Revision, float]:
+        started, wanted = time.time(), self._wanted()
+        if self._is_folder:
+            return self._adapter.fetch(None), started
+        if wanted and (revision := self._cached(wanted)):
+            return revision, started
+        if self._job.offline and (self._place.is_remote or self._job.recall):
+            if wanted or not (head := self._head()):
+                raise SourceError("it is not in the cache, and skillpack is offline: sync once with the network")
+            return head.revision, head.checked_at
+        with locked(self._store.folder, "fetch"):
+            head = self._head()
+            if wanted and (revision := self._cached(wanted)):
+                return revision, started
+            if not wanted and head and head.asked_by == self._asker and 0 < self._job.reuse_after < head.checked_at:
+                return head.revision, started
+            return self._fetch(head, wanted), started
+
+    def _fetch(self, head: Head | None, wanted: str) -> Revision:
+        revision = self._adapter.fetch(head.revision if head else None, wanted)
+        if wanted and revision.id != wanted:
+            # A forge's archive of one commit changes its bytes over time, so its content decides.
+            if not self._source.pin or self._content_digest(revision) != self._source.pin.digest:
+                raise SourceError(
+                    f"its content no longer matches the pinned revision {wanted}, which is not in this cache: "
+                    f"publish that content again, or run `skillpack unpin {self._source.name}`"
+                )
+            revision = revision._replace(id=wanted)
+        if not head or revision != head.revision:
+            self._store.write_notes({f"revision {revision.id}": revision}, revision=revision.id)
+        if not self._source.pin:
+            self._store.write_notes({self._head_name: Head(revision, time.time(), self._asker)}, revision=revision.id)
+        return revision
+
+    def _check_pin(self, revision: Revision) -> str:
+        if not self._source.pin:
+            return ""
+        digest = self._content_digest(revision)
+        if self._source.pin.digest not in ("", digest):
+            raise SourceError(
+                f"its content does not match the digest in skillpack.lock: restore that file, "
+                f"or run `skillpack unpin {self._source.name}`"
+            )
+        return digest
+
+    def _content_digest(self, revision: Revision) -> str:
+        if not (digest := self._store.note(f"digest {revision.id}", str)):
+            digest = content_digest(self._adapter.tree(revision))
+            self._store.write_notes({f"digest {revision.id}": digest}, revision=revision.id)
+        return digest
+
+    def _build(self, revision: Revision) -> Built:
+        name = f"built {self._reading} {'' if self._is_folder else revision.id}"
+        if not self._is_folder and (built := self._store.note(name, Built)):
+            return built
+        with locked(self._store.folder, "build"):
+            built = self._store.note(name, Built)
+            if built and not self._is_folder:
+                return built
+            tree, memo = self._adapter.tree(revision), self._store.note(f"memo {self._reading}", Memo)
+            if built and memo and not built.busy and memo.holds_for(tree):
+                return built
+            self._progress("reading skills")
+            built, memo = self._read(revision, tree, memo)
+            notes = {name: built, f"memo {self._reading}": memo}
+            self._store.write_notes(notes, revision=built.served.revision, catalog=built.served.catalog)
+            return built
+
+    def _read(self, revision: Revision, tree: Tree, memo: Memo | None) -> tuple[Built, Memo]:
+        store = self._store
+        found = read_tree(tree, self._source.reading, store, memo)
+        diagnostics = found.diagnostics + [Diagnostic("entry-skipped", "warning", *pair) for pair in revision.skipped]
+        errors = [one for one in diagnostics if one.severity == "error"]
+        headlines = [*errors, *(one for one in diagnostics if one.code in _HEADLINE_CODES)][:_HEADLINES]
+        encode = msgspec.msgpack.encode
+        manifest = Manifest(
+            found.skills, found.commands, found.copies, headlines, store.keep_bytes(encode(diagnostics))
+        )
+        served = Served(
+            store.name,
+            store.keep_bytes(encode(manifest)).hex(),
+            found.digest,
+            f"sha256:{found.digest}" if self._is_folder else revision.id,
+            revision.subject,
+            len(found.skills),
+            len(found.commands),
+        )
+        first_error = f"{errors[0].path}:{errors[0].line} ({errors[0].message})" if errors else ""
+        return Built(served, first_error, any(one.code == BUSY for one in diagnostics)), found.memo
+
+
+def content_digest(tree: Tree) -> str:
+    """What a lock file records. It covers the files as they are, so no setting and no later release changes it."""
+    tree.measure(tree.base_entry, {})
+    digest = hashlib.sha256()
+    of_bytes: dict[bytes, str] = {}
+    for path, entry in tree.walk(tree.base_entry):
+        if entry.kind in (FILE, EXECUTABLE, LINK):
+            if entry.id not in of_bytes:
+                with suppress(FileError):
+                    of_bytes[entry.id] = hashlib.sha256(tree.read(entry)).hexdigest()
+            digest.update(f"{entry.kind:o} {of_bytes.get(entry.id, '-')} {path}\n".encode())
+    return f"sha256:{digest.hexdigest()}"
