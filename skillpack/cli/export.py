@@ -1,0 +1,54 @@
+"""`export`."""
+
+import os
+import signal
+from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
+
+from skillpack.cli import output
+from skillpack.cli.once import reading, report_failures, synced
+from skillpack.cli.options import Flags
+from skillpack.cli.wiring import settings_for
+from skillpack.errors import UsageError
+from skillpack.hashing import fingerprint
+from skillpack.snapshots.export import export as write_out
+from skillpack.snapshots.keeper import Keeper
+from skillpack.snapshots.library import Library
+from skillpack.snapshots.store import locked
+
+
+def export(words: list[str], flags: Flags) -> int:
+    if "out" not in flags:
+        raise UsageError("export needs a folder to write: skillpack export --out DIR")
+    out, load = os.path.realpath(os.path.expanduser(flags["out"])), partial(settings_for, words, flags)
+    settings = load()
+    for source in settings.sources:
+        folder = os.path.realpath(os.path.join(source.location.address, source.location.path))
+        if source.location.kind == "folder" and os.path.join(out, "").startswith(os.path.join(folder, "")):
+            raise UsageError(f"--out lies inside the source {source.name}, which would read it back. Choose another.")
+    with synced(settings, flags, follow=flags.get("watch", False)) as library:
+        if not flags.get("watch"):
+            return _once(library, out, flags)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        Keeper(library, load).start()
+        with suppress(KeyboardInterrupt):
+            while True:
+                stamp = library.snapshot.stamp
+                _once(library, out, flags)
+                library.wait(lambda: library.snapshot.stamp != stamp)  # noqa: B023
+        return 0
+
+
+def _once(library: Library, out: str, flags: Flags) -> int:
+    with locked(library.publisher.ledger.root, f"export-{fingerprint(out)[:8]}"):
+        report = reading(library, lambda: write_out(library.snapshot, out))
+    if flags.get("json"):
+        output.say_json(asdict(report))
+    else:
+        output.say(
+            f"{len(report.written)} written, {len(report.removed)} removed, {report.unchanged} unchanged in {out}"
+        )
+    for name, reason in report.kept.items():
+        output.complain(f"left {os.path.join(out, name)} alone, because {reason}. Move it away to have it exported.")
+    return report_failures(library) or int(bool(report.kept))

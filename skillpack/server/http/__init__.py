@@ -1,0 +1,1 @@
+"""The HTTP server: MCP, health, status, pages and downloads."""

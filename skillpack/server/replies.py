@@ -1,0 +1,128 @@
+"""Repeat the bytes that the SDK produced the first time. This knows nothing of skills, and guesses at nothing."""
+
+import json
+import threading
+from typing import Any, NamedTuple
+
+_CACHE_BYTES = 16 << 20
+_LARGEST_REPLY = _CACHE_BYTES // 16
+_ENVELOPE = {"jsonrpc", "id", "method", "params"}
+_PROTOCOL_META = "io.modelcontextprotocol/"
+_LONGEST_REPEATED_REQUEST = 8192
+
+
+class Caller(NamedTuple):
+    name: str
+    groups: frozenset[str] | None
+    """`None` where groups do not apply."""
+    admin: bool = False
+
+
+OWNER = Caller("local", None, admin=True)
+
+
+class Load(NamedTuple):
+    """A skill or command that was given to an agent."""
+
+    source: str
+    name: str
+    version: str
+
+
+class Ticket:
+    """Goes with a request from its transport to its handler, and brings back whether the reply may be repeated."""
+
+    __slots__ = ("caller", "load", "local", "protocol", "stamp")
+
+    def __init__(self, caller: Caller, *, local: bool = False) -> None:
+        self.caller, self.local = caller, local
+        self.stamp = ""
+        """That of the snapshot which the reply is a pure function of, if it is one."""
+        self.protocol = ""
+        self.load: Load | None = None
+
+
+class Request(NamedTuple):
+    id: int | str | None
+    method: str
+    params: dict[str, Any]
+    key: str
+    """Alike for requests that must get the same answer. Empty for one that is not plain enough to tell."""
+
+    @property
+    def target(self) -> object:
+        arguments = self.params.get("arguments")
+        skill = arguments.get("name") if isinstance(arguments, dict) else None
+        target = self.params.get("name") or self.params.get("uri") or ""
+        return f"{target} {skill}" if skill else target
+
+    def reply(self, rest: bytes) -> bytes:
+        return self._opening() + rest
+
+    def rest_of(self, reply: bytes) -> bytes | None:
+        """All of a successful reply that does not depend on this request's id."""
+        opening = self._opening()
+        return reply[len(opening) :] if reply.startswith(opening) else None
+
+    def _opening(self) -> bytes:
+        id = b"%d" % self.id if isinstance(self.id, int) else json.dumps(self.id).encode()
+        return b'{"jsonrpc":"2.0","id":%b,"result":' % id
+
+
+def parse(data: bytes) -> Request | None:
+    try:
+        message = json.loads(data.decode())
+        method, params, id = message["method"], message.get("params", {}), message.get("id")
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return None
+    if not isinstance(method, str) or (id is not None and type(id) not in (int, str)):
+        return None
+    if not isinstance(params, dict):
+        return Request(id, method, {}, "")
+    plain = message.get("jsonrpc") == "2.0" and _is_plain(id) and message.keys() <= _ENVELOPE
+    if not plain or len(data) > _LONGEST_REPEATED_REQUEST:
+        return Request(id, method, params, "")
+    meta = params.get("_meta")
+    if isinstance(meta, dict):
+        # Clients put a progress token or a trace id here, new each time, which no handler reads.
+        kept = {key: value for key, value in meta.items() if key.startswith(_PROTOCOL_META) or not _is_plain(value)}
+        params["_meta"] = kept
+    return Request(id, method, params, f"{method!r}{'params' in message}{params!r}")
+
+
+def _is_plain(value: object) -> bool:
+    if type(value) is int:
+        return abs(value) < 2**53
+    return type(value) is str and value.isascii() and value.isprintable()
+
+
+class Repeat(NamedTuple):
+    rest: bytes
+    load: Load | None
+
+
+class ReplyCache:
+    """Holds replies of one snapshot at a time."""
+
+    def __init__(self, size: int = _CACHE_BYTES) -> None:
+        from cachetools import LRUCache
+
+        self._entries: LRUCache[tuple[object, str], Repeat] = LRUCache(size, _weight)
+        self._stamp = ""
+        self._mutex = threading.Lock()
+
+    def get(self, stamp: str, context: object, request: Request) -> Repeat | None:
+        with self._mutex:
+            return self._entries.get((context, request.key)) if stamp == self._stamp else None
+
+    def put(self, stamp: str, context: object, request: Request, repeat: Repeat) -> None:
+        if _weight(repeat) <= min(_LARGEST_REPLY, self._entries.maxsize):
+            with self._mutex:
+                if stamp != self._stamp:
+                    self._entries.clear()
+                    self._stamp = stamp
+                self._entries[context, request.key] = repeat
+
+
+def _weight(repeat: Repeat) -> int:
+    return len(repeat.rest) + 1024  # With a share for its key, so that tiny replies are bounded too.

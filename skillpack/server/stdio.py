@@ -1,0 +1,89 @@
+"""The SDK's side of a stdio connection."""
+
+import asyncio
+import json
+import re
+import time
+from collections.abc import AsyncIterator
+from typing import Any
+
+from mcp.server.stdio import stdio_server
+
+from skillpack.server.protocol import SkillServer
+from skillpack.server.service import Service
+from skillpack.server.wire import Wire
+from skillpack.snapshots.view import Snapshot
+
+_LAST_REPLIES_SECONDS = 2
+_REHEARSAL_DELAY = 0.5
+_REPLY = re.compile(r'\{"jsonrpc":"2\.0","id":(-?\d+|"(?:[^"\\]|\\.)*"),"(?:result|error)":')
+
+
+class _Pipes:
+    """What the SDK's transport takes for standard input and output."""
+
+    def __init__(self, wire: Wire) -> None:
+        self._wire = wire
+        self._lines: asyncio.Queue[bytes | None] = asyncio.Queue()
+        loop = asyncio.get_running_loop()
+        wire.attach(lambda line: loop.call_soon_threadsafe(self._lines.put_nowait, line))
+
+    def end(self) -> None:
+        self._lines.put_nowait(None)
+
+    async def __aiter__(self) -> AsyncIterator[str]:
+        while (line := await self._lines.get()) is not None:
+            yield line.decode("utf-8", "replace")
+        await _until_idle(self._wire)  # A script that pipes its requests in still wants the replies.
+
+    async def write(self, text: str) -> None:
+        reply = _REPLY.match(text)
+        self._wire.emit(text[:-1].encode(), json.loads(reply[1]) if reply else None)
+
+    async def flush(self) -> None: ...
+
+
+async def serve_stdio(service: Service, wire: Wire, known: Snapshot | None, stop: asyncio.Event) -> None:
+    """Until the input ends or `stop` is set."""
+    pipes = _Pipes(wire)
+    serving = asyncio.create_task(_run(service, wire, pipes, known))
+    del known
+    others = [asyncio.create_task(stop.wait()), asyncio.create_task(_rehearse_after_swaps(service, wire))]
+    await asyncio.wait([serving, others[0]], return_when=asyncio.FIRST_COMPLETED)
+    service.close()
+    pipes.end()
+    for task in others:
+        task.cancel()
+    await serving
+
+
+async def _run(service: Service, wire: Wire, pipes: Any, known: Snapshot | None) -> None:
+    server = SkillServer(service, lambda context: wire.ticket(context.request_id), known=known)
+    del known
+    async with stdio_server(pipes, pipes) as (reading, writing):
+        await server.run(reading, writing, server.create_initialization_options())
+
+
+async def _rehearse_after_swaps(service: Service, wire: Wire) -> None:
+    """Put this client's opening lines to the SDK again, so that its next start finds the new snapshot's replies."""
+    stamp = ""
+    while not service.closing:
+        await service.next_swap(stamp)
+        await asyncio.sleep(_REHEARSAL_DELAY)
+        stamp = service.library.snapshot.stamp
+        twin = Wire(lambda data: None, wire.ledger, wire.stamp)
+        pipes = _Pipes(twin)
+        running = asyncio.create_task(_run(service, twin, pipes, None))
+        try:
+            for line in list(wire.opening):
+                twin.receive(line)
+                await _until_idle(twin)
+        finally:
+            pipes.end()
+        await running
+
+
+async def _until_idle(wire: Wire) -> None:
+    deadline = time.monotonic() + _LAST_REPLIES_SECONDS
+    while not wire.is_idle() and time.monotonic() < deadline:
+        await asyncio.sleep(0.005)

@@ -1,0 +1,56 @@
+"""Text within a size, and files as text or as bytes."""
+
+import mimetypes
+import posixpath
+from functools import cache
+
+TEXT_LIMIT = 32_000
+"""No tool's text is longer, in UTF-8 bytes."""
+_TEXT_TYPES = {
+    ".md": "text/markdown",
+    ".yaml": "application/yaml",
+    ".yml": "application/yaml",
+    ".toml": "application/toml",
+    ".js": "text/javascript",
+    ".mjs": "text/javascript",
+    ".ts": "text/plain",
+    ".rst": "text/x-rst",
+    ".webp": "image/webp",
+}
+
+
+def clip(text: str, size: int) -> str:
+    return text if len(text) * 4 <= size else text.encode()[:size].decode(errors="ignore")
+
+
+def window(data: bytes, start: int, size: int) -> tuple[str, int]:
+    """UTF-8 text from an offset, and where the next piece starts. It ends at a line's end if one is near."""
+    while 0 < start < len(data) and data[start] & 0xC0 == 0x80:
+        start -= 1
+    end = min(start + size, len(data))
+    if end < len(data):
+        end = data.rfind(b"\n", end - size // 8, end) + 1 or end
+        while data[end] & 0xC0 == 0x80:
+            end -= 1
+    return data[start:end].decode(), end
+
+
+def as_text(path: str, data: bytes) -> str | None:
+    """None for a binary file."""
+    if b"\0" in data or path.lower().endswith(".pdf"):
+        return None
+    try:
+        return data.decode()
+    except UnicodeDecodeError:
+        return None
+
+
+def mime_type(path: str, *, is_text: bool = False) -> str:
+    suffix = posixpath.splitext(path)[1].lower()
+    return _types().get(suffix) or ("text/plain" if is_text else "application/octet-stream")
+
+
+@cache
+def _types() -> dict[str, str]:
+    # A new table holds only Python's own types, so the machine's settings have no say.
+    return mimetypes.MimeTypes().types_map[True] | _TEXT_TYPES

@@ -1,0 +1,200 @@
+"""The front of a stdio connection. It answers what it has answered before, even while the SDK is being imported."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+
+import skillpack
+from skillpack.errors import CacheError
+from skillpack.hashing import fingerprint
+from skillpack.server.replies import OWNER, Repeat, ReplyCache, Request, Ticket, parse
+from skillpack.snapshots.ledger import Ledger
+
+if TYPE_CHECKING:
+    from skillpack.server.usage import Usage
+
+_OPENING_METHODS = frozenset(
+    {"initialize", "server/discover", "tools/list", "resources/list", "resources/templates/list", "prompts/list"}
+)
+_MODERN_MARK = "io.modelcontextprotocol/protocolVersion"
+_FIRST = "first"
+_MOST_OPENING_LINES = 8
+
+
+class Asked(NamedTuple):
+    """A request that the SDK has yet to answer."""
+
+    request: Request
+    ticket: Ticket
+    context: str
+    at: float
+    answered: bool
+    """From the store: the SDK only needs to see it."""
+
+
+class Wire:
+    """`receive` is called from one thread, and `emit` from the SDK's."""
+
+    def __init__(
+        self,
+        write: Callable[[bytes], None],
+        ledger: Callable[[], Ledger],
+        stamp: Callable[[], str],
+        *,
+        repeats: bool = True,
+    ) -> None:
+        self.ledger, self.stamp, self._repeats = ledger, stamp, repeats
+        self.cache: ReplyCache | None = None
+        self.usage: Usage | None = None
+        self.needs_sdk = threading.Event()
+        self.used_store = self.ended = False
+        self.opening: list[bytes] = []
+        """The lines with which this client opens a connection."""
+        self._write = write
+        self._release = _release()
+        self._context = _FIRST
+        """What, of all that went before on this connection, a reply can depend on. Empty while that is unknown."""
+        self._asked: dict[object, Asked] = {}
+        self._backlog: list[bytes | None] = []
+        self._forward: Callable[[bytes | None], object] = self._backlog.append
+        self._mutex = threading.Lock()
+
+    def attach(self, forward: Callable[[bytes | None], object]) -> None:
+        """Hand over to the SDK, starting with all that came before it was ready. None stands for the end."""
+        with self._mutex:
+            for line in self._backlog:
+                forward(line)
+            self._forward, self._backlog = forward, []
+
+    def pump(self, stream: BinaryIO) -> None:
+        with suppress(OSError):
+            for line in stream:
+                self.receive(line)
+        self.ended = True
+        self._pass_on(None)
+        self.needs_sdk.set()
+
+    def is_idle(self) -> bool:
+        return all(one.answered or one.request.method == "subscriptions/listen" for one in list(self._asked.values()))
+
+    def ticket(self, id: object) -> Ticket:
+        asked = self._asked.get(id)
+        return asked.ticket if asked else Ticket(OWNER, local=True)
+
+    def receive(self, line: bytes) -> None:
+        at, request, context = time.perf_counter(), parse(line), self._context
+        if request is None or request.id is None:
+            self._note_other(request, line)
+            return self._pass_on(line)
+        if request.method == "initialize" or context == _FIRST:
+            self._context, context = "", context if context == _FIRST else ""
+        if _is_opening(request) and len(self.opening) < _MOST_OPENING_LINES:
+            self.opening.append(line)
+        familiar = self._repeats and context and request.key and request.id not in self._asked
+        repeat = self._recall(request, context) if familiar else None
+        if repeat:
+            self._advance(request)
+            self._write(request.reply(repeat.rest) + b"\n")
+            if self.usage:
+                self.usage.count(request, OWNER, "stdio", time.perf_counter() - at, True, repeat.load)
+            if context != _FIRST:
+                return None
+        else:
+            self.needs_sdk.set()
+        if earlier := self._asked.get(request.id):  # Nobody can tell the two replies apart, so neither is kept.
+            self._asked[request.id] = earlier._replace(context="")
+        else:
+            self._asked[request.id] = Asked(request, Ticket(OWNER, local=True), context, at, bool(repeat))
+        return self._pass_on(line)
+
+    def emit(self, message: bytes, id: object) -> None:
+        """`id` is that of the request which the message answers, if it answers one."""
+        asked = self._asked.get(id)
+        if asked is None:
+            return self._write(message + b"\n")
+        request, ticket = asked.request, asked.ticket
+        if not asked.answered:
+            rest = request.rest_of(message)
+            if rest is not None:
+                self._advance(request)
+                if ticket.stamp and asked.context and request.key:
+                    self._keep(asked, Repeat(rest, ticket.load))
+            self._write(message + b"\n")
+            if self.usage:
+                self.usage.count(request, OWNER, "stdio", time.perf_counter() - asked.at, bool(rest), ticket.load)
+        self._asked.pop(id, None)
+        return None
+
+    def _note_other(self, notification: Request | None, line: bytes) -> None:
+        if notification is None:
+            self._context = "" if self._context == _FIRST else self._context
+            self.needs_sdk.set()
+        elif notification.method == "notifications/cancelled":
+            with suppress(TypeError, KeyError):
+                if not self._asked[id := notification.params["requestId"]].answered:
+                    del self._asked[id]
+
+    def _advance(self, request: Request) -> None:
+        """A request has succeeded, which may settle the connection's protocol revision."""
+        meta = request.params.get("_meta")
+        if request.method == "initialize":
+            self._context = f"handshake {request.params.get('protocolVersion')!r}"
+        elif not self._context and isinstance(meta, dict) and _MODERN_MARK in meta:
+            self._context = "modern"
+
+    def _recall(self, request: Request, context: str) -> Repeat | None:
+        stamp = self.stamp()
+        if self.cache and (repeat := self.cache.get(stamp, context, request)):
+            return repeat
+        if _is_opening(request):
+            with suppress(CacheError):
+                if rest := self.ledger().opening(self._name(stamp, context, request)):
+                    self.used_store = True
+                    return Repeat(rest, None)
+        return None
+
+    def _keep(self, asked: Asked, repeat: Repeat) -> None:
+        if _is_opening(asked.request):
+            with suppress(CacheError):
+                self.ledger().keep_opening(self._name(asked.ticket.stamp, asked.context, asked.request), repeat.rest)
+        elif self.cache and asked.ticket.stamp == self.stamp():
+            self.cache.put(asked.ticket.stamp, asked.context, asked.request, repeat)
+
+    def _name(self, stamp: str, context: str, request: Request) -> str:
+        return fingerprint(self._release, stamp, context, request.key)[:32]
+
+    def _pass_on(self, line: bytes | None) -> None:
+        with self._mutex:
+            self._forward(line)
+
+
+def _is_opening(request: Request) -> bool:
+    return request.method in _OPENING_METHODS and not request.params.get("cursor")
+
+
+def _release() -> object:
+    """Changes when skillpack or the SDK is installed anew. Asking for their versions would take too long."""
+    sdk = find_spec("mcp")
+    return skillpack.__version__, [
+        os.stat(path).st_mtime_ns for path in (skillpack.__file__, sdk and sdk.origin) if path
+    ]
+
+
+def claim_standard_streams() -> tuple[BinaryIO, Callable[[bytes], None]]:
+    """Take the protocol's pipes for ourselves, so that no stray print and no child process can touch them."""
+    reader, writer = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2 if sys.stderr else os.open(os.devnull, os.O_WRONLY), 1)
+    mutex = threading.Lock()
+
+    def write(data: bytes) -> None:
+        with mutex, suppress(OSError):  # A client that has gone closes our input too.
+            writer.write(data)
+            writer.flush()
+
+    return reader, write

@@ -1,0 +1,1 @@
+"""Real servers, repos and clients for the tests and the benchmarks."""
