@@ -1,0 +1,66 @@
+"""Serve skills from a git host, and run every checker before and after a swap."""
+
+import argparse
+import sys
+import tempfile
+import textwrap
+from contextlib import closing
+from pathlib import Path
+
+from tests.interop.checkers import SCENARIOS, Checkers, install
+from tests.interop.quirks import QUIRKS, SKILLS_IN_QUIRKS
+from tests.support.host import Host
+from tests.support.product import Product
+from tests.support.trees import SHARED_CORPUS, skill, skills, unpack_corpus
+
+SKILLS_IN_CORPUS = 1865
+PUSH = {
+    **skills("pushed", "pushed-too"),
+    "skills/colon/SKILL.md": skill("colon", "Rewritten."),
+    ".cursor/skills/colon/SKILL.md": None,
+    "skills/all-files/references/guide.md": "Rewritten.",
+    "skills/korean/SKILL.md": None,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser("python -m tests.interop", description=__doc__)
+    parser.add_argument("--no-corpus", action="store_true", help="serve only the generated skills")
+    with_corpus = not parser.parse_args().no_corpus and (SHARED_CORPUS / "repos.tar.xz").exists()
+    path = install()
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(Host(Path(folder, "host"))) as host,
+        closing(Product(Path(folder, "home"))) as product,
+    ):
+        real = sorted(unpack_corpus(host.root).iterdir()) if with_corpus else []
+        repos = [*(host.repo(place.name, {}) for place in real), host.repo("quirks", QUIRKS)]
+        server = product.serve(*(repo.url for repo in repos), "--poll", "2s")
+        checkers = Checkers(path, product.home, f"{server.url}/mcp")
+        count = SKILLS_IN_QUIRKS + with_corpus * SKILLS_IN_CORPUS
+        print(f"{len(real)} real repos and a generated one")
+        failed = check(checkers, server, "Before the swap", count)
+        server.wait_for_revision(repos[-1].commit(PUSH))
+        failed += check(checkers, server, "After the swap", count + 1)
+    print(f"\n{failed} failed" if failed else "\nAll passed")
+    return bool(failed)
+
+
+def check(checkers, server, when, count):
+    """Returns how many checkers failed."""
+    print(f"\n{when}: snapshot {server.status()['snapshot']}, expecting {count} skills")
+    passed = [report(checkers.scenario(name, count)) for name in SCENARIOS] + [report(checkers.verify(count))]
+    return passed.count(False)
+
+
+def report(verdict):
+    print(f"  {'FAIL' if verdict.failures else 'ok':<4} {verdict.name}", flush=True)
+    for failure in verdict.failures:
+        print(f"       {failure}")
+    for warning in verdict.warnings:
+        print(f"       warning: {textwrap.shorten(warning, 160)}")
+    return not verdict.failures
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,111 @@
+"""Install the conformance suite and the Inspector, and read their verdicts."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+PACKAGES = ("@modelcontextprotocol/conformance@0.2.0-alpha.12", "@modelcontextprotocol/inspector@2.12.0")
+SCENARIOS = (
+    "server-initialize",
+    "ping",
+    "tools-list",
+    "resources-list",
+    "prompts-list",
+    "server-sse-multiple-streams",
+    "dns-rebinding-protection",
+    "server-session-lifecycle",
+    "caching",
+    "sep-2164-resource-not-found",
+    "sep-2640-skills-enumeration",
+    "sep-2640-skills-manifest",
+    "sep-2640-skills-directory",
+)
+_TOOLS = Path(__file__).parents[2] / ".venv" / "interop"
+_OLDEST_NODE = 22
+_DEADLINE = 600
+
+
+class Verdict(NamedTuple):
+    name: str
+    failures: list
+    warnings: list
+
+
+def install():
+    """Returns a PATH that has Node and both checkers."""
+    path = os.environ["PATH"]
+    if _node_version(path) < _OLDEST_NODE:
+        path = os.pathsep.join([str(_TOOLS / "node" / "bin"), path])
+    if _node_version(path) < _OLDEST_NODE:
+        _set_up(path, "micromamba", "create", "-yq", "-p", _TOOLS / "node", "-c", "conda-forge", "nodejs>=22")
+    options = ("--no-package-lock", "--save-exact", "--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund")
+    _set_up(path, "npm", "install", "--loglevel=error", "--prefix", _TOOLS / "npm", *options, *PACKAGES)
+    return os.pathsep.join([str(_TOOLS / "npm" / "node_modules" / ".bin"), path])
+
+
+def _node_version(path):
+    node = shutil.which("node", path=path)
+    return int(subprocess.check_output([node, "-p", "parseInt(process.versions.node)"])) if node else 0
+
+
+def _set_up(path, program, *arguments):
+    if not shutil.which(program, path=path):
+        sys.exit(f"interop: {program} is missing. Put Node {_OLDEST_NODE} or later, with npm, on PATH.")
+    if subprocess.run([program, *arguments], env=os.environ | {"PATH": path}).returncode:
+        sys.exit(f"interop: {program} could not install the checkers; its own message is above.")
+
+
+class Checkers:
+    def __init__(self, path, home, url):
+        self._environment, self._home, self._url = {"PATH": path, "HOME": str(home)}, home, url
+
+    def scenario(self, name, skills):
+        results = Path(tempfile.mkdtemp(dir=self._home))
+        run = self._run("conformance", "server", "--url", self._url, "--scenario", name, "--output-dir", results)
+        checks = [check for file in results.glob("*/checks.json") for check in json.loads(file.read_bytes())]
+
+        def rules(*statuses):
+            found = (check for check in checks if check["status"] in statuses)
+            return [f"{check['id']}: {check.get('errorMessage') or check['description']}" for check in found]
+
+        failures = rules("FAILURE", "SKIPPED") or _exit_status(run)
+        if not rules("SUCCESS"):
+            failures.append("no check passed")
+        if name == "sep-2640-skills-enumeration":
+            listing = (check for check in checks if check["id"] == "sep-2640-skills-list-implemented")
+            failures += _count(sum(check.get("details", {}).get("entries", 0) for check in listing), skills)
+        return Verdict(name, failures, rules("WARNING"))
+
+    def verify(self, skills):
+        """Left to its defaults, the Inspector would read only the first 256 skills."""
+        budget = ("--skill-catalog-max-skills", str(10**6), "--skill-catalog-max-bytes", str(1 << 31))
+        method = ("--protocol-era", "modern", "--method", "skills/list", "--verify", "--require-digests")
+        run = self._run("mcp-inspector", "--cli", self._url, *method, *budget)
+        reports = [json.loads(line) for line in run.stdout.split("\n") if line]
+        failures = [_faults(report) for report in reports if not report["ok"]] + _exit_status(run)
+        warned = [one["code"] for report in reports for one in report["conformance"] if one["severity"] == "warning"]
+        warnings = [f"{code}: {warned.count(code)} skills" for code in sorted(set(warned))]
+        return Verdict("mcp-inspector --verify", failures + _count(len(reports), skills), warnings)
+
+    def _run(self, *command):
+        options = {"capture_output": True, "encoding": "utf-8", "timeout": _DEADLINE, "stdin": subprocess.DEVNULL}
+        return subprocess.run(command, env=self._environment, cwd=self._home, **options)
+
+
+def _faults(report):
+    files = [file for file in report["files"] if file["status"] != "verified"]
+    return f"{report['uri']}: {json.dumps(report['conformance'] + report['frontmatter'] + files[:3])}"
+
+
+def _exit_status(run):
+    return [f"exit status {run.returncode}: {(run.stderr or run.stdout).strip()[-500:]}"] if run.returncode else []
+
+
+def _count(seen, served):
+    """Most checks pass on an empty server."""
+    return [] if seen == served else [f"saw {seen} skills, not {served}"]
