@@ -6,17 +6,21 @@ from contextlib import nullcontext
 from typing import Any
 
 import uvicorn
-from starlette.applications import Starlette
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import Receive, Scope, Send
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from skillpack.server.http.endpoint import PRIVATE, Endpoint
+from skillpack.server.http.endpoint import Endpoint
 from skillpack.server.http.exposure import Listening
 from skillpack.server.http.gate import Gate
-from skillpack.server.http.routes import PROBES, routes
+from skillpack.server.http.oauth import IssuerError
+from skillpack.server.http.routes import UNGUARDED
+from skillpack.server.http.site import Site
 from skillpack.server.replies import ReplyCache
 from skillpack.server.service import Service
 from skillpack.server.usage import Usage
 
+_MCP = ("/mcp", "/mcp/")
+_LARGEST_HEAD = 64 << 10
 _LAST_REPLIES_SECONDS = 3
 _KEEP_ALIVE_SECONDS = 75  # Longer than a proxy's, so that it is never we who close a connection that it then uses.
 
@@ -25,26 +29,42 @@ class App:
     def __init__(self, service: Service, listening: Listening, usage: Usage, cache: ReplyCache) -> None:
         self.endpoint = Endpoint(service, listening, usage, cache)
         self._gate = Gate(service.library, listening)
-        self._routes = Starlette(routes=routes(service.library))
+        self.site = Site(service, self._gate, usage, self.endpoint)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        path, gate = scope["path"], self._gate
-        if path not in PROBES and path != "/webhook":  # A webhook brings its own proof.
-            headers = dict(scope["headers"])
+        path, gate, site = scope["path"], self._gate, self.site
+        if path in UNGUARDED:
+            return await site.answer(scope, receive, send)
+        headers = dict(scope["headers"])
+        try:
             caller = await gate.identify(headers)
-            refusal = gate.misdirected(headers, has_credential=caller is not None and gate.auth.enabled)
-            if refusal or caller is None:
-                return await (refusal or gate.challenge())(scope, receive, send)
-            if path in ("/mcp", "/mcp/"):
-                return await self.endpoint(scope, receive, send, headers, caller)
-            scope["state"] = {"caller": caller}
+            if caller is None and path not in _MCP:
+                caller = await site.signed_in(scope)
+        except IssuerError:
+            return await site.answer(scope, receive, send, site.without_issuer)
+        if refusal := gate.misdirected(headers, has_credential=caller is not None and gate.auth.enabled):
+            return await site.answer(scope, receive, send, refusal)
+        if caller is None:
+            return await site.answer(scope, receive, send, await site.refusal(scope, for_browsers=path not in _MCP))
+        if path in _MCP:
+            return await self.endpoint(scope, receive, send, headers, caller)
+        scope.setdefault("state", {})["caller"] = caller
+        return await site.answer(scope, receive, send)
 
-        async def send_private(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                message["headers"] = [*(dict([PRIVATE]) | dict(message["headers"])).items()]
-            await send(message)
 
-        return await self._routes(scope, receive, send_private)
+class _Protocol(HttpToolsProtocol):
+    """uvicorn would keep a request's headers without limit, before anyone has been asked for a token."""
+
+    _unfinished = 0
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self.cycle and self.cycle.scope is self.scope:
+            self._unfinished = 0
+        elif self._unfinished > _LARGEST_HEAD:
+            self.send_400_response("The request's headers are too large.")
+        else:
+            self._unfinished += len(data)
 
 
 class _Server(uvicorn.Server):
@@ -58,7 +78,7 @@ async def serve_http(app: App, service: Service, listener: socket.socket, stop: 
 
     config = uvicorn.Config(
         app,
-        http="httptools",
+        http=_Protocol,
         ws="none",
         lifespan="off",
         interface="asgi3",

@@ -4,10 +4,11 @@ import ipaddress
 import os
 import socket
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from skillpack.errors import UsageError
 from skillpack.settings.load import API_KEY
-from skillpack.settings.model import Settings
+from skillpack.settings.model import Auth, Settings
 
 
 class Listening(NamedTuple):
@@ -37,12 +38,16 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost"
 
 
+def is_protected(address: str) -> bool:
+    """Whether nobody on the network can change what is fetched from it."""
+    url = urlsplit(address)
+    return url.scheme == "https" or (url.scheme == "http" and is_loopback(url.hostname or ""))
+
+
 def check(settings: Settings, listening: Listening, in_force: Settings | None = None) -> None:
     """Refuse settings that would show more over HTTP than their author can have meant."""
-    for token in settings.auth.tokens:
-        if not os.environ.get(token.token_env, "").strip():
-            raise UsageError(f"the variable {token.token_env}, which holds a token, is unset or empty. Set it.")
     if settings.auth.enabled:
+        _check_auth(settings.auth)
         return
     protect = f"Set {API_KEY}, or add `auth` to the config file"
     if in_force and in_force.auth.enabled:
@@ -51,6 +56,8 @@ def check(settings: Settings, listening: Listening, in_force: Settings | None = 
         raise UsageError(
             f"the source {grouped.name} has groups, but no caller can prove any. Add `auth` to the config."
         )
+    if grouped_upstream := next((name for name, entry in settings.upstreams.items() if entry.get("groups")), None):
+        raise UsageError(f"the upstream {grouped_upstream} has groups, but no caller can prove any. {protect}.")
     if listening.is_private:
         return
     where = "behind a proxy" if listening.on_loopback else "beyond loopback"
@@ -62,6 +69,26 @@ def check(settings: Settings, listening: Listening, in_force: Settings | None = 
             f"refusing to serve a remote source {where} with no access control. "
             f"{protect}; or pass --public to let anyone read it."
         )
+
+
+def _check_auth(auth: Auth) -> None:
+    names = [token.name for token in auth.tokens]
+    for token in auth.tokens:
+        if not os.environ.get(token.token_env, "").strip():
+            raise UsageError(f"the variable {token.token_env}, which holds a token, is unset or empty. Set it.")
+        if names.count(token.name) > 1:  # Sessions and logs tell callers apart by name.
+            raise UsageError(f"{API_KEY} has the name {token.name!r}. Rename the token of that name in the config.")
+    if auth.oidc:
+        from pydantic import AnyHttpUrl
+
+        for key, address in (("issuer", auth.oidc.issuer), ("resource", auth.oidc.resource or auth.oidc.issuer)):
+            try:
+                AnyHttpUrl(address)
+                urlsplit(address)
+            except ValueError:
+                raise UsageError(f"auth.oidc.{key} is not a valid address. Correct it.") from None
+        if not is_protected(auth.oidc.issuer):
+            raise UsageError("auth.oidc.issuer is plain http, so its keys could be forged. Give its https address.")
 
 
 def bind(listening: Listening) -> socket.socket:

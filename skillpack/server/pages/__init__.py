@@ -1,0 +1,1 @@
+"""The catalog, for people in a browser."""
