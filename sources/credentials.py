@@ -40,9 +40,20 @@ class Credential(NamedTuple):
         return self.origin
 
 
-def own(address: str, access: Access) -> Credential | None:
-    """The credential that the operator gave this source. Nothing else is tried in its place."""
+def in_order(address: str, access: Access) -> Iterator[Credential | None]:
+    """What to try for a source, each looked up only when the last was refused. None stands for no credential."""
     url = urlsplit(address)
+    if given := _own(url, access):
+        yield given
+    if url.username and not url.password:  # Either a token or a mere user name, as in Azure's addresses.
+        yield Credential("the token in the URL", unquote(url.username), "")
+    if not given:  # What the operator gave is never replaced by a wider credential of the user's.
+        yield from _forge_tokens(url)
+        yield None
+        yield from _stored(url)
+
+
+def _own(url: SplitResult, access: Access) -> Credential | None:
     username = access.username or unquote(url.username or "")
     if access.token_env:
         if not (token := os.environ.get(access.token_env, "").strip()):
@@ -64,25 +75,23 @@ def own(address: str, access: Access) -> Credential | None:
     return None
 
 
-def preset(url: SplitResult) -> Iterator[Credential]:
-    """Credentials worth sending before the host has asked for one."""
-    if url.username:  # Either a token or a mere user name, as in Azure's addresses.
-        _secrets.add(unquote(url.username))
-        yield Credential("the token in the URL", unquote(url.username), "")
+def _forge_tokens(url: SplitResult) -> Iterator[Credential]:
     if url.scheme == "https" and url.port in (None, 443):
         for variable in FORGE_VARIABLES.get(url.hostname or "", ()):
             if token := os.environ.get(variable, "").strip():
                 yield Credential(f"${variable}", "", token)
 
 
-def stored(url: SplitResult) -> Iterator[Credential]:
+def _stored(url: SplitResult) -> Iterator[Credential]:
     """Credentials that the user keeps for this host."""
     if from_helper := _ask_git(url):
         yield from_helper
-    with suppress(OSError, netrc.NetrcParseError, UnicodeError):
-        # `hosts` rather than `authenticators`, whose `default` entry would go to any host.
-        if entry := netrc.netrc(os.environ.get("NETRC") or Path.home() / ".netrc").hosts.get(url.hostname or ""):
-            yield Credential(".netrc", entry[0], entry[2] or "")
+    for file in [os.environ["NETRC"]] if os.environ.get("NETRC") else ["~/.netrc", "~/_netrc"]:
+        with suppress(OSError, netrc.NetrcParseError, UnicodeError):
+            # `hosts` rather than `authenticators`, whose `default` entry would go to any host.
+            for machine, (login, _, password) in netrc.netrc(os.path.expanduser(file)).hosts.items():
+                if machine.lower() == url.hostname != "default":
+                    yield Credential(".netrc", login, password or "")
 
 
 def _ask_git(url: SplitResult) -> Credential | None:
@@ -108,9 +117,10 @@ def _ask_git(url: SplitResult) -> Credential | None:
 
 
 def guard(address: str) -> None:
-    """Treat an address's password and query values as secrets from now on."""
+    """Treat an address's password or lone token, and its query values, as secrets from now on."""
     url = urlsplit(address)
-    _secrets.update((url.password or "", unquote(url.password or ""), url.query))
+    secret = url.password if url.password not in (None, "", "x-oauth-basic") else url.username
+    _secrets.update((secret or "", unquote(secret or ""), url.query))
     _secrets.update(value for _, value in parse_qsl(url.query))
 
 

@@ -24,15 +24,16 @@ class FolderAdapter(Adapter):
     _tree: "FolderTree | None" = None
 
     def fetch(self, previous: Revision | None, wanted: str = "") -> Revision:
-        for _ in range(_LOOKS):
+        looks, size = 0, 0
+        while True:
             started = time.time()
-            self._tree = FolderTree(self._top(), self.location.path, self.limits, self.objects)
+            tree = self._tree = FolderTree(self._top(), self.location.path, self.limits, self.objects)
+            # A folder that is being deleted is waited for to the end, or its remains would be the last good revision.
+            looks, size = looks + (tree.count.total >= size), tree.count.total
             # A checkout or a copy that is under way would show old and new files together.
-            if self._tree.last_change < started - SETTLE_SECONDS:
-                break
-            time.sleep(max(0, self._tree.last_change + SETTLE_SECONDS - time.time()))
-        assert self._tree
-        return Revision(self._tree.base_entry.id.hex(), b"", self.location.path)
+            if tree.last_change < started - SETTLE_SECONDS or looks == _LOOKS:
+                return Revision(tree.base_entry.id.hex(), b"", self.location.path)
+            time.sleep(max(0, tree.last_change + SETTLE_SECONDS - time.time()))
 
     def tree(self, revision: Revision) -> Tree:
         assert self._tree, "a folder has no revision but the one just fetched"
@@ -51,8 +52,7 @@ class FolderAdapter(Adapter):
             ) from None
         if not names:
             raise SourceError(f"the folder {top} is empty: if it is a volume, mount it")
-        # A Kubernetes volume keeps its current files behind this link, and flips it to update them.
-        return os.path.realpath(os.path.join(top, "..data") if "..data" in names else top)
+        return _volume_data(os.path.realpath(top))
 
 
 class FolderTree(Tree):
@@ -63,18 +63,26 @@ class FolderTree(Tree):
         self.last_change = 0.0
         self._objects, self.limits = objects, limits
         self.served = os.path.realpath(os.path.join(top, path))
-        self._count, self._bytes = Meter(limits, "file_count"), Meter(limits, "unpacked_size")
+        self.count, self._bytes = Meter(limits, "file_count"), Meter(limits, "unpacked_size")
         self._paths: dict[bytes, str] = {}
         self._scanned: dict[bytes, list[tuple[str, Entry]]] = {}
         self._unscanned: dict[bytes, tuple[str, ignore.Rules]] = {}
         self.beyond: dict[str, FolderTree] = {}
-        super().__init__(self._folder(top, ignore.inherited(top), None, False), path, limits)
+        try:
+            rules = ignore.inherited(top)
+        except OSError as error:
+            raise SourceError(f"cannot read {error.filename} ({error.strerror}): make it readable") from None
+        super().__init__(self._folder(top, rules, None, False), path, limits)
         if path and not self.children(self.base_entry):
             raise SourceError(f"the folder {self.served} is empty: if it is a volume, mount it")
 
     def _list(self, folder: Entry) -> Iterable[tuple[str, Entry]]:
         if folder.id in self._unscanned:
-            return self._scan(*self._unscanned[folder.id], None)
+            path, rules = self._unscanned[folder.id]
+            try:
+                return self._scan(path, rules, None)
+            except OSError as error:
+                raise _unreadable(path, error) from None
         return self._scanned[folder.id]
 
     def read(self, entry: Entry) -> bytes:
@@ -124,9 +132,13 @@ class FolderTree(Tree):
             raise exceeded(self.limits, "depth")
         try:
             entries = self._scan(path, rules, depth or 0)
+            if entries and not ignored:
+                self._note_change(os.lstat(path))  # Only a folder's own time shows a deletion, or `cp -p`.
         except OSError as error:
             if depth is None:
-                raise SourceError(f"cannot read the folder {path} ({error.strerror}): make it readable") from None
+                raise _unreadable(path, error) from None
+            if isinstance(error, FileNotFoundError):
+                self.last_change = time.time()
             return Entry(UNREADABLE, b"")
         self._scanned[key := _id(repr(entries))] = entries
         return Entry(FOLDER, key, ignored)
@@ -136,14 +148,16 @@ class FolderTree(Tree):
             items = {item.name: item for item in listing}
         if depth and "CACHEDIR.TAG" in items:  # A cache, perhaps our own.
             return []
+        if "..data" in items and (data := _volume_data(folder)) != folder:
+            return self._scan(data, rules, depth)
         if ".gitignore" in items:
             rules += ignore.read(folder)
-        self._count.add(len(items))
+        self.count.add(len(items))
         entries = []
         for name, item in sorted(items.items()):
             if name == ".git" or is_litter(name):
                 continue
-            if item.is_dir(follow_symlinks=False):
+            if item.is_dir(follow_symlinks=False) and not _is_junction(item.path):
                 ignored, inner = ignore.enter(rules, item.path) if rules else (False, rules)
                 entries.append((name, self._folder(item.path, inner, None if depth is None else depth + 1, ignored)))
             elif entry := self._file(item.path, bool(rules) and ignore.ignores(rules, item.path)):
@@ -153,7 +167,7 @@ class FolderTree(Tree):
     def _file(self, path: str, ignored: bool) -> Entry | None:
         try:
             status = os.lstat(path)
-            target = self._target(path) if stat.S_ISLNK(status.st_mode) else None
+            target = self._target(path) if stat.S_ISLNK(status.st_mode) or _is_junction(path) else None
         except FileNotFoundError:
             self.last_change = time.time()
             return None
@@ -162,10 +176,14 @@ class FolderTree(Tree):
             return Entry(LINK, key, ignored)
         if not stat.S_ISREG(status.st_mode):
             return Entry(UNSAFE, b"")
-        if not ignored and self.last_change < status.st_mtime <= time.time():
-            self.last_change = status.st_mtime
+        if not ignored:
+            self._note_change(status)
         self._paths[key := _file_id(path, status)] = path
         return Entry(EXECUTABLE if status.st_mode & stat.S_IXUSR else FILE, key, ignored)
+
+    def _note_change(self, status: os.stat_result) -> None:
+        if self.last_change < status.st_mtime <= time.time():
+            self.last_change = status.st_mtime
 
     def _target(self, link: str) -> str:
         """A link's target, made relative where it lies in the source by whatever way it gets there."""
@@ -173,6 +191,23 @@ class FolderTree(Tree):
         if (real + os.sep).startswith(os.path.join(self.top, "")):
             return os.path.relpath(real, os.path.dirname(link)).replace(os.sep, "/")
         return real
+
+
+def _volume_data(folder: str) -> str:
+    """A Kubernetes volume keeps its current files in a subfolder behind `..data`, and flips that to update them."""
+    data = os.path.realpath(os.path.join(folder, "..data"))
+    return data if os.path.dirname(data) == folder and os.path.isdir(data) else folder
+
+
+def _is_junction(path: str) -> bool:
+    """Windows has a second kind of link, which passes for a folder."""
+    if sys.platform == "win32":
+        return os.lstat(path).st_reparse_tag == stat.IO_REPARSE_TAG_MOUNT_POINT
+    return False
+
+
+def _unreadable(folder: str, error: OSError) -> SourceError:
+    return SourceError(f"cannot read the folder {folder} ({error.strerror}): make it readable")
 
 
 def _id(text: str) -> bytes:

@@ -1,9 +1,8 @@
 """HTTP for every adapter: credentials, redirects, trust, and errors that say what to do."""
 
 import gzip
-import os
+import itertools
 import shutil
-import ssl
 import tempfile
 import time
 import zlib
@@ -11,10 +10,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from email.utils import parsedate_to_datetime
 from typing import IO
-from urllib.parse import SplitResult, urlsplit
 
 import httpx
-import truststore
 
 from sources import credentials
 from sources.access import Access
@@ -22,6 +19,7 @@ from sources.credentials import scrub
 from sources.errors import SourceError
 from sources.limits import MIB, Limits, Meter
 from sources.location import public
+from sources.transport import Transport, advice
 
 _MAX_REDIRECTS = 10
 _MAX_RETRY_AFTER = 3600
@@ -38,30 +36,37 @@ class Session:
         self, address: str, access: Access, limits: Limits, progress: Callable[[str], None], *, git: bool = False
     ) -> None:
         credentials.guard(address)
-        credentials.guard(access.proxy)
         self._address, self._access, self._progress, self._git = address, access, progress, git
         self._shown = public(address)
         self._received = Meter(limits, "download_size")
         self._limits = limits
-        self._client = _client(access, "git/skillpack" if git else "skillpack")
-        self._accepted: str | None = None
-        self._tried: list[str] = []
+        self._transport = Transport(access)
+        self._headers = {"User-Agent": "git/skillpack" if git else "skillpack", "Accept-Encoding": "identity"}
+        self._accepted: list[str] = []
+        self._landing: httpx.URL | None = None
+        self._tried: dict[str, None] = {}
 
     def close(self) -> None:
-        self._client.close()
+        self._transport.close()
 
     def request(self, url: str, headers: Mapping[str, str], body: bytes | None = None) -> httpx.Response:
-        """A 200 or 304 response whose body is still to be read."""
+        """A 200 or 304 response whose body is still to be read. A relative `url` counts from where the first led."""
         with self._explained():
-            for authorization in self._authorizations() if self._accepted is None else [self._accepted]:
-                response = self._follow(httpx.URL(url), dict(headers), body, authorization)
-                if response.status_code in (200, 304):
-                    self._accepted = authorization
+            target = self._landing.join(url) if self._landing else httpx.URL(url)
+            refused = set()
+            for authorization in itertools.chain(self._accepted, self._authorizations()):
+                if authorization in refused:
+                    continue
+                response = self._follow(target, {**self._headers, **headers}, body, authorization)
+                sign_in = _is_sign_in_page(response, target)
+                if response.status_code in (200, 304) and not sign_in:
+                    self._accepted, self._landing = [authorization], self._landing or response.url
                     return response
                 response.close()
-                if response.status_code not in _DENIED or _retry_after(response):
+                refused.add(authorization)
+                if not (sign_in or response.status_code in _DENIED) or _retry_after(response):
                     break
-            raise self._refusal(response)
+            raise self._refusal(response, sign_in)
 
     def chunks(self, response: httpx.Response, *, raw: bool = False) -> Iterator[bytes]:
         with self._explained(), closing(response):
@@ -82,7 +87,7 @@ class Session:
             return None
         file.writelines(self.chunks(response, raw=True))
         if "gzip" in response.headers.get("content-encoding", ""):
-            self._undo_encoding(file, is_gzip=urlsplit(url).path.lower().endswith((".gz", ".tgz")))
+            self._undo_encoding(file, is_gzip=httpx.URL(url).path.lower().endswith((".gz", ".tgz")))
         file.seek(0)
         return _validators(response.headers)
 
@@ -104,17 +109,16 @@ class Session:
             raise SourceError(f"{self._shown} sent a broken gzip encoding: the next sync tries again") from None
 
     def _authorizations(self) -> Iterator[str]:
-        url = urlsplit(self._address)
-        own = credentials.own(self._address, self._access)
-        for credential in [own] if own else _ambient(url):
+        for credential in credentials.in_order(self._address, self._access):
             if credential is None:
                 yield ""
             else:
-                self._tried.append(credential.origin)
+                self._tried[credential.origin] = None
                 yield from credential.headers(basic_first=self._git)
 
     def _follow(self, url: httpx.URL, headers: dict[str, str], body: bytes | None, secret: str) -> httpx.Response:
-        previous = home = httpx.URL(self._address)
+        home = httpx.URL(self._address)
+        previous = self._landing or home
         for _ in range(_MAX_REDIRECTS):
             if url.scheme not in ("https", previous.scheme):
                 raise SourceError(
@@ -124,67 +128,49 @@ class Session:
             upgraded = (home.scheme, url.scheme, home.port, url.port) == ("http", "https", None, None)
             at_home = url.host == home.host and (upgraded or (url.scheme, url.port) == (home.scheme, home.port))
             sent = {**headers, "Authorization": secret} if secret and at_home else headers
-            request = self._client.build_request(
+            request = httpx.Request(
                 "GET" if body is None else "POST", url.copy_with(userinfo=b""), headers=sent, content=body
             )
-            response = self._client.send(request, stream=True)
-            self._client.cookies.clear()
+            response = self._transport.send(request)
             if not response.has_redirect_location:
                 return response
             response.close()
             previous, url = url, url.join(response.headers["location"])
         raise SourceError(f"{self._shown} redirects in a circle, as a sign-in page might: {_HOW_TO_SIGN_IN}")
 
-    def _refusal(self, response: httpx.Response) -> SourceError:
+    def _refusal(self, response: httpx.Response, sign_in: bool) -> SourceError:
         status, wait = response.status_code, _retry_after(response)
-        who = self._shown
+        who, denied = self._shown, sign_in or status in _DENIED
         if response.url.netloc != httpx.URL(self._address).netloc:
-            who += f" leads to {response.url.netloc.decode()}, which gets no credential and"
+            who += f" leads to {scrub(response.url.netloc.decode())}, which gets no credential and"
         if status == 407:
-            advice = "put the proxy's user and password in its address"
+            step = "put the proxy's user and password in its address"
         elif wait:
-            advice = f"the host asks for a pause of {wait:.0f} s, and the next sync waits that long"
-        elif status in _DENIED and self._tried:
-            advice = f"check the address, and that the credential from {' or '.join(self._tried)} may read it"
-        elif status in _DENIED:
-            advice = f"check the address; if it is private and needs authentication, {_HOW_TO_SIGN_IN}"
+            step = f"the host asks for a pause of {wait:.0f} s, and the next sync waits that long"
+        elif denied and self._tried:
+            step = f"check the address, and that the credential from {' or '.join(self._tried)} may read it"
+        elif denied:
+            step = f"check the address; if it is private and needs authentication, {_HOW_TO_SIGN_IN}"
+        elif status < 500 and status != 429:
+            step = "check the address"
         else:
-            advice = "the host is in trouble, and the next sync tries again"
-        return SourceError(f"{who} answered HTTP {status} {httpx.codes.get_reason_phrase(status)}: {advice}", wait)
+            step = "the host is in trouble, and the next sync tries again"
+        answer = "with a login page" if sign_in else f"HTTP {status} {httpx.codes.get_reason_phrase(status)}"
+        return SourceError(f"{who} answered {answer}: {step}", wait)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (httpx.HTTPError, httpx.InvalidURL, httpx.StreamError, UnicodeError) as error:
-            if "CERTIFICATE_VERIFY_FAILED" in str(error):
-                advice = "for a private CA, set ca_file for this source, or forward SSL_CERT_FILE to the server"
-            elif isinstance(error, httpx.ConnectError | httpx.ProxyError):
-                advice = "check the address and the network; behind a proxy, set proxy or forward HTTPS_PROXY"
-            else:
-                advice = "the transfer broke off, and the next sync tries again"
-            raise SourceError(f"cannot fetch {self._shown} ({scrub(str(error))}): {advice}") from None
+        except (httpx.HTTPError, httpx.InvalidURL, httpx.StreamError, ValueError) as error:
+            raise SourceError(f"cannot fetch {self._shown} ({scrub(str(error))}): {advice(error)}") from None
 
 
-def _client(access: Access, user_agent: str) -> httpx.Client:
-    context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if ca_file := access.ca_file or os.environ.get("GIT_SSL_CAINFO"):
-        try:
-            context.load_verify_locations(ca_file)
-        except OSError as error:
-            raise SourceError(f"cannot load the CA file {ca_file} ({error.strerror}): give a PEM file") from None
-    headers = {"User-Agent": user_agent, "Accept-Encoding": "identity"}
-    try:
-        # No timeout: the caller's deadline covers the whole sync.
-        return httpx.Client(verify=context, proxy=access.proxy or None, timeout=None, headers=headers)
-    except (ValueError, ImportError, httpx.InvalidURL):
-        raise SourceError("the proxy's address is not usable: write it as http://HOST:PORT") from None
-
-
-def _ambient(url: SplitResult) -> Iterator[credentials.Credential | None]:
-    yield from credentials.preset(url)
-    yield None
-    yield from credentials.stored(url)
+def _is_sign_in_page(response: httpx.Response, asked: httpx.URL) -> bool:
+    """Some hosts ask for a credential with a redirect to a page, and Azure with a page of status 203."""
+    elsewhere = response.url.path.rpartition("/")[2] != asked.path.rpartition("/")[2]
+    is_page = response.headers.get("content-type", "").startswith("text/html")
+    return is_page and (response.status_code == 203 or (response.status_code == 200 and elsewhere))
 
 
 def web_page(url: str, expected: str) -> SourceError:
@@ -195,11 +181,15 @@ def web_page(url: str, expected: str) -> SourceError:
 
 
 def _validators(headers: httpx.Headers) -> tuple[tuple[str, str], ...]:
-    if etag := headers.get("etag"):
+    if (etag := headers.get("etag")) and etag.isascii():
         return (("If-None-Match", etag),)
     # A date counts whole seconds, so it cannot vouch for a file that changed in the second in which it was served.
     modified = headers.get("last-modified")
-    return (("If-Modified-Since", modified),) if modified and modified != headers.get("date") else ()
+    return (
+        (("If-Modified-Since", modified),)
+        if modified and modified.isascii() and modified != headers.get("date")
+        else ()
+    )
 
 
 def _retry_after(response: httpx.Response) -> float:

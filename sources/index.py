@@ -1,11 +1,9 @@
 """The well-known discovery index: a list of named downloads, each with its digest."""
 
-import os
 import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from typing import IO
-from urllib.parse import urljoin
 
 import msgspec
 
@@ -14,9 +12,9 @@ from sources.archive import sha256
 from sources.credentials import scrub
 from sources.errors import SourceError
 from sources.http import Session, web_page
-from sources.limits import Meter
+from sources.limits import Meter, exceeded
 from sources.objects import store_folder
-from sources.tree import FILE, FOLDER, Entry
+from sources.tree import FOLDER, Entry
 from sources.unpack import Unpacker
 
 _AT_ONCE = 8
@@ -49,7 +47,7 @@ class IndexAdapter(Adapter):
             if previous and previous.id == revision:
                 return previous._replace(validators=validators)
             unpacker = Unpacker(self.objects, self.limits)
-            items = self._usable(self._parse(file.read()), unpacker.skipped)
+            items = self._usable(self._parse(file.read(self.limits.file_size + 1)), unpacker.skipped)
             parts = dict(previous.parts if previous else ())
             self._download(session, [item for item in items.values() if item.label not in parts], unpacker, parts)
         root = store_folder(self.objects, {name: Entry(FOLDER, parts[item.label]) for name, item in items.items()})
@@ -57,9 +55,11 @@ class IndexAdapter(Adapter):
         return Revision(revision, root.id, self.location.path, "", kept, validators, tuple(unpacker.skipped))
 
     def _parse(self, data: bytes) -> list[_Item]:
+        if len(data) > self.limits.file_size:
+            raise exceeded(self.limits, "file_size")
         try:
             items = msgspec.json.decode(data.decode("utf-8-sig"), type=_Index).skills
-        except (msgspec.DecodeError, UnicodeError) as error:
+        except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
             if data.lstrip().startswith(b"<"):
                 raise web_page(self.location.url, "an index") from None
             raise SourceError(f"{self.location.url} is not a valid index ({error}): tell its owner") from None
@@ -70,8 +70,8 @@ class IndexAdapter(Adapter):
         usable: dict[str, _Item] = {}
         for item in items:
             if item.type not in ("skill-md", "archive"):
-                skipped.append((scrub(item.name), f"the index entry's type {item.type!r} is unknown"))
-            elif not re.fullmatch(r"\w[\w.-]*", item.name) or item.name in usable:
+                skipped.append((scrub(item.name), f"the index entry's type {scrub(item.type)!r} is unknown"))
+            elif not re.fullmatch(r"\w[\w.-]{0,199}", item.name) or item.name in usable:
                 skipped.append((scrub(item.name), "the index entry's name is invalid or repeated"))
             else:
                 usable[item.name] = item
@@ -80,7 +80,10 @@ class IndexAdapter(Adapter):
     def _download(self, session: Session, items: list[_Item], unpacker: Unpacker, parts: dict[str, bytes]) -> None:
         def get(item: _Item) -> IO[bytes]:
             file = self.temporary_file()
-            session.download(urljoin(self.location.url, item.url), file)
+            try:
+                session.download(item.url, file)
+            except SourceError as error:
+                raise SourceError(f"cannot get {item.name}: {error}", error.retry_after) from None
             if f"sha256:{sha256(file)}" != item.digest.lower():
                 raise SourceError(
                     f"{item.name} does not match its digest in {self.location.url}: "
@@ -98,5 +101,4 @@ class IndexAdapter(Adapter):
     def _store(self, item: _Item, file: IO[bytes], unpacker: Unpacker) -> Entry:
         if item.type == "archive":
             return unpacker.unpack(file, item.name)
-        document = unpacker.file(FILE, os.fstat(file.fileno()).st_size, lambda: file)
-        return store_folder(self.objects, {"SKILL.md": document})
+        return store_folder(self.objects, {"SKILL.md": unpacker.plain(file)})

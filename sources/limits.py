@@ -5,6 +5,7 @@ from typing import NamedTuple
 from sources.errors import SourceError
 
 MIB = 1 << 20
+_EXPANSION_FLOOR = 256 * MIB
 
 
 class Limits(NamedTuple):
@@ -16,6 +17,7 @@ class Limits(NamedTuple):
     frontmatter_size: int = 65_536
     frontmatter_depth: int = 32
     memory: int = 2048 * MIB
+    expansion: int = 200
 
 
 class Meter:
@@ -30,6 +32,12 @@ class Meter:
         self.total += amount
         if self.total > self._limit:
             raise exceeded(self._limits, self._name)
+
+
+def check_expansion(limits: Limits, packed: int, kept: int) -> None:
+    """Stops a bomb made of files that are each allowed, long before it has written `unpacked_size` to the cache."""
+    if kept > _EXPANSION_FLOOR and kept > packed * limits.expansion:
+        raise exceeded(limits, "expansion")
 
 
 def exceeded(limits: Limits, name: str) -> SourceError:

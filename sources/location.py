@@ -10,11 +10,20 @@ from sources.errors import SourceError
 ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar", ".tar.xz", ".tar.bz2", ".zip")
 _INDEX_SUFFIX = "/.well-known/agent-skills/index.json"
 _SCP = r"(?:[\w.+-]+@[\w.-]+|[\w-]+(?:\.[\w-]+)+):(?!//)"
+_CONTROL = r"[\x00-\x1f\x7f]"
+_HOST = r"(?:[\w.-]+\.[A-Za-z]{2,}|\d+(?:\.\d+){3}|localhost)(?::\d+)?"
+# A raw '/', '?' or '#' in a password ends the host early, and the rest of the password would be shown as a path.
+_SPLIT_PASSWORD = rf"[^/]*://[^/?#]*:[^/?#]*[/?#].*@{_HOST}/"
+_MISTYPED_URL = rf"(?i)https?(:|//)|.*://|[^\\@]+:[^\\]+@[\w.-]+([:/]|$)|[^/\\]+@{_HOST}/"
+_BAD_AUTHORITY = (
+    "a source's URL has a malformed host or port: check it, and percent-encode '/', '#' and '?' in a password"
+)
 _FORGE_PAGES = (
     r"(/.+?)/-/(tree|blob)/(.+)",
     r"(/[^/]+/.+?)/(tree|blob|src/branch|src/tag|src/commit)/(.+)",
     r"(/[^/]+)/(tree|blob)/(.+)",
 )
+_REF_SPACES = {"heads": "refs/heads/", "src/branch": "refs/heads/", "tags": "refs/tags/", "src/tag": "refs/tags/"}
 
 
 class Location(NamedTuple):
@@ -76,10 +85,19 @@ def is_commit_id(ref: str) -> bool:
 def parse(text: str, *, base: str = "", ref: str = "", path: str = "") -> Location:
     """`ref` and `path` come from a config file, and relative paths count from `base`."""
     text = text.strip()
-    address, _, fragment = (text, "", "") if os.path.exists(_on_disk(text, base)) else text.partition("#")
-    if not address or re.search(r"[\x00-\x1f\x7f]", text + ref + path):
+    if not text.partition("#")[0] or re.search(_CONTROL, unquote(text) + ref + path):
         raise SourceError("a source is empty or holds a control character: give a URL or a folder's path")
-    found = _classify(address, base)
+    if not (text + ref + path).isascii() and re.search(r"[\ud800-\udfff]", text + ref + path):
+        raise SourceError("a source is not valid UTF-8: rename it, or reach it through a link")
+    if "@" in text and re.match(_SPLIT_PASSWORD, text):
+        raise SourceError(_BAD_AUTHORITY)
+    if os.path.exists(_on_disk(text, base)):
+        found, fragment = _from_disk(_on_disk(text, base), ""), ""
+    else:
+        address, _, fragment = text.partition("#")
+        if fragment and "://" not in address and re.match(rf"[^#]*:.*@{_HOST}/", text):
+            raise SourceError(_BAD_AUTHORITY)
+        found = _classify(address, base)
     typed_ref, _, typed_path = fragment.partition(":")
     if found.pasted and re.fullmatch(r"readme.*|L\d+(-L?\d+)?", fragment):
         typed_ref = ""
@@ -89,8 +107,10 @@ def parse(text: str, *, base: str = "", ref: str = "", path: str = "") -> Locati
         raise SourceError(f"{found.url} has its ref or path twice: keep the one after '#' or the setting")
     ref = _checked_ref(found, ref or typed_ref or found.ref)
     head, _, rest = ref.partition("/")
-    if found.pasted and is_commit_id(head):
-        return Location("git", found.address, head.lower(), _checked_path(rest))
+    if found.pasted:
+        rest = _checked_path(rest)
+        if is_commit_id(head):
+            return Location("git", found.address, head.lower(), rest)
     return found._replace(ref=ref, path=_checked_path(path or typed_path or found.path))
 
 
@@ -104,11 +124,20 @@ def _classify(address: str, base: str) -> Location:
         return Location("git", "https://github.com/" + address[7:].rstrip("/"))
     if match := re.match(r"([A-Za-z][\w+.-]+)://", address):
         return _from_url(match[1].lower() + address[match.end(1) :], forced)
-    if re.match(r"(?i)https?(:|//)|[^/\\@]+:[^/\\]+@[^/\\]+[:/]", address):
-        raise SourceError("a source looks like a mistyped URL: start it with https:// or ssh://")
-    if re.match(_SCP, address) and not os.path.exists(_on_disk(address, base)):
-        return Location("git", address)
+    if not os.path.exists(_on_disk(address, base)):
+        if re.match(_SCP, address) and not re.match(r"[^@]*:.*@", address):
+            return _over_ssh(address, forced)
+        if re.match(_MISTYPED_URL, address) and not os.path.isabs(address):
+            raise SourceError("a source looks like a mistyped URL: start it with https:// or ssh://")
+        if forced == "git" and re.match(r"[\w-]{2,}:", address):  # A name from ~/.ssh/config or insteadOf.
+            return _over_ssh(address, forced)
     return _from_disk(_on_disk(address, base), forced)
+
+
+def _over_ssh(address: str, forced: str) -> Location:
+    if forced == "archive" or address.removeprefix("ssh://").startswith("-"):
+        raise SourceError("an SSH source is a git repo: write it as git@host:org/repo or ssh://git@host/org/repo")
+    return Location("git", address)
 
 
 def _on_disk(path: str, base: str) -> str:
@@ -127,9 +156,9 @@ def _from_url(address: str, forced: str) -> Location:
         path = re.sub(r"^/(?=[A-Za-z]:)", "", unquote(parts.path))
         return _from_disk(os.path.abspath(path), forced or ("archive" if is_archive else "git"))
     if parts.scheme == "ssh":
-        if parts.password or forced == "archive":
-            raise SourceError("an ssh:// source is a git repo, and takes no password: load a key into your SSH agent")
-        return Location("git", address)
+        if parts.password:
+            raise SourceError("an ssh:// source takes no password: load a key into your SSH agent")
+        return _over_ssh(address, forced)
     if forced == "archive" or (is_archive and not forced):
         return Location("archive", address)
     if parts.path.endswith(_INDEX_SUFFIX) and not forced:
@@ -143,9 +172,7 @@ def _split(address: str) -> SplitResult:
         parts = urlsplit(address)
         _ = parts.port
     except ValueError:
-        raise SourceError(
-            "a source's URL has a malformed host or port: check it, and percent-encode '/', '#' and '?' in a password"
-        ) from None
+        raise SourceError(_BAD_AUTHORITY) from None
     if parts.scheme not in ("http", "https", "ssh", "file"):
         raise SourceError(f"{parts.scheme}:// is not supported: use https://, ssh:// or file://")
     if parts.scheme == "file" and parts.netloc not in ("", "localhost"):
@@ -160,13 +187,14 @@ def _from_forge(parts: SplitResult, *, plain: bool) -> Location:
     if "/_git/" in path:
         query = {key: values[0] for key, values in parse_qs(parts.query).items()}
         version = query.get("version", "")
-        prefix = "refs/tags/" if version.startswith("GT") else ""
+        prefix = {"GB": "refs/heads/", "GT": "refs/tags/"}.get(version[:2], "")
         return Location("git", host + path, prefix + version[2:], query.get("path", ""))
     pages = (r"(/[^/]+/[^/]+)/(src)/(.+)",) if parts.hostname == "bitbucket.org" else _FORGE_PAGES
     for page in () if plain else pages:
         if match := re.fullmatch(page, path):
             rest = match[3].rpartition("/")[0] if match[2] == "blob" else match[3]
-            return Location("git", host + match[1], unquote(rest), pasted=True)
+            said = parse_qs(parts.query).get("ref_type", [match[2]])[0]  # GitLab and Gitea say which kind of ref it is.
+            return Location("git", host + match[1], _REF_SPACES.get(said, "") + unquote(rest), pasted=True)
     return Location("git", host + path)
 
 

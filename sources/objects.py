@@ -1,6 +1,7 @@
 """Trees kept as git-shaped objects in a store that the caller provides."""
 
 import hashlib
+import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol
@@ -55,6 +56,13 @@ def parse_folder(data: bytes) -> Iterator[tuple[str, Entry]]:
             yield name.decode("utf-8", "surrogateescape"), Entry(mode, bytes.fromhex(key.decode()))
     except ObjectFormatException as error:
         raise SourceError(f"the repo holds a malformed tree ({error}): run git fsck on it") from None
+
+
+def pointee(data: bytes) -> bytes:
+    """A commit's tree, or what a tag points to."""
+    if not (match := re.match(rb"(?:tree|object) ([0-9a-f]{40})\n", data)):
+        raise SourceError("the repo holds a malformed commit or tag: run git fsck on it")
+    return bytes.fromhex(match[1].decode())
 
 
 def reachable(objects: Objects, root: bytes, found: set[bytes]) -> None:

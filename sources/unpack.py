@@ -1,16 +1,18 @@
 """Store a tar or zip file's members as a tree. Nothing is ever extracted to disk."""
 
 import lzma
+import os
 import stat
+import struct
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable
 from functools import partial
-from typing import IO
+from typing import IO, Self
 
 from sources.errors import SourceError
-from sources.limits import MIB, Limits, Meter, exceeded
+from sources.limits import MIB, Limits, Meter, check_expansion, exceeded
 from sources.objects import BLOB, OVERSIZE, Objects, store, store_folder
 from sources.tree import EXECUTABLE, FILE, LINK, UNSAFE, Entry, is_litter
 
@@ -24,7 +26,22 @@ _BROKEN = (
     OSError,
     RuntimeError,
     ValueError,
+    OverflowError,
+    IndexError,
+    struct.error,
 )
+_EXTENSIONS = (tarfile.XHDTYPE, tarfile.XGLTYPE, b"X", tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
+
+
+class _Header(tarfile.TarInfo):
+    """tarfile reads an extended header into memory whole, whatever size it claims."""
+
+    @classmethod
+    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
+        header = super().frombuf(buf, encoding, errors)
+        if header.type in _EXTENSIONS and not 0 <= header.size <= MIB:
+            raise tarfile.ReadError
+        return header
 
 
 class Unpacker:
@@ -33,11 +50,13 @@ class Unpacker:
     def __init__(self, objects: Objects, limits: Limits) -> None:
         self._objects, self._limits = objects, limits
         self._bytes, self._files = Meter(limits, "unpacked_size"), Meter(limits, "file_count")
+        self._packed = self._kept = 0
         self.skipped: list[tuple[str, str]] = []
 
     def unpack(self, file: IO[bytes], name: str) -> Entry:
         members: dict[str, Entry] = {}
-        is_zip = file.read(2) == b"PK"
+        is_zip = file.read(4) in (b"PK\3\4", b"PK\5\6")
+        self._packed += file.seek(0, os.SEEK_END)
         file.seek(0)
         try:
             (self._read_zip if is_zip else self._read_tar)(file, members)
@@ -48,21 +67,31 @@ class Unpacker:
             ) from None
         return self._store(self._nest(members))
 
-    def file(self, kind: int, size: int, open_member: Callable[[], IO[bytes] | None]) -> Entry:
+    def plain(self, file: IO[bytes]) -> Entry:
+        """A download that is itself the file."""
+        self._packed += (size := os.fstat(file.fileno()).st_size)
+        return self._file(FILE, size, lambda: file)
+
+    def _file(self, kind: int, size: int, open_member: Callable[[], IO[bytes] | None]) -> Entry:
         self._bytes.add(size)
         if size > self._limits.file_size:
-            return Entry(kind, store_marker(self._objects))
+            return Entry(kind, _store_marker(self._objects))
+        self._kept += size
+        check_expansion(self._limits, self._packed, self._kept)
         stream = open_member()
         return Entry(kind, store(self._objects, BLOB, stream.read(size + 1) if stream else b""))
 
     def _read_tar(self, file: IO[bytes], members: dict[str, Entry]) -> None:
-        with tarfile.open(fileobj=file, encoding="utf-8") as tar:
+        with tarfile.open(fileobj=file, encoding="utf-8", tarinfo=_Header) as tar:
             while member := tar.next():
                 tar.members.clear()  # type: ignore[attr-defined]
                 self._files.add(1)
-                self._bytes.add(member.offset_data - member.offset)
+                if member.size < 0 or tar.offset < member.offset_data:
+                    raise tarfile.ReadError
+                # Headers count too, and so does the data of a member that is passed over.
+                self._bytes.add((member.offset_data if member.isreg() else tar.offset) - member.offset)
                 if member.isreg():
-                    members[member.name] = self.file(_kind(member.mode), member.size, partial(tar.extractfile, member))
+                    members[member.name] = self._file(_kind(member.mode), member.size, partial(tar.extractfile, member))
                 elif member.issym():
                     target = member.linkname.encode("utf-8", "surrogateescape")
                     members[member.name] = Entry(LINK, store(self._objects, BLOB, target))
@@ -88,7 +117,7 @@ class Unpacker:
                 if not name.endswith("/"):
                     mode = member.external_attr >> 16
                     kind = LINK if stat.S_ISLNK(mode) else _kind(mode)
-                    members[name] = self.file(kind, member.file_size, partial(archive.open, member))
+                    members[name] = self._file(kind, member.file_size, partial(archive.open, member))
 
     def _nest(self, members: dict[str, Entry]) -> _Folder:
         top: _Folder = {}
@@ -116,7 +145,7 @@ class Unpacker:
         return store_folder(self._objects, entries)
 
 
-def store_marker(objects: Objects) -> bytes:
+def _store_marker(objects: Objects) -> bytes:
     objects.put(key := b"oversize".ljust(20), OVERSIZE, b"")
     return key
 

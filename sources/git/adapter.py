@@ -7,7 +7,7 @@ from sources.credentials import scrub
 from sources.errors import SourceError
 from sources.git.refs import Target, resolve
 from sources.git.remote import Remote, UnavailableError, connect
-from sources.objects import COMMIT, TAG, TREE, StoredTree, parse_folder
+from sources.objects import COMMIT, TAG, TREE, StoredTree, parse_folder, pointee
 from sources.tree import FILES, FOLDER, LINK, Entry, Tree
 
 _WANTS_PER_REQUEST = 20_000
@@ -24,7 +24,7 @@ class GitAdapter(Adapter):
             self.progress(f"fetching {target.commit[:12]}")
             root, subject = self._fetch_commit(remote, target, previous)
             revision = Revision(target.commit, root, target.path, subject, parts + tag)
-            if target.path or not self.location.is_remote:
+            if target.path or not remote.sends_blobs:
                 before = self.tree(previous).base_entry if previous and previous.path == target.path else None
                 self._fetch_blobs(remote, self.tree(revision).base_entry, before)
         return revision
@@ -40,8 +40,8 @@ class GitAdapter(Adapter):
     def _target(self, remote: Remote, wanted: str) -> Target:
         try:
             current = resolve(remote, self.location)
-        except SourceError:
-            if not wanted or self.location.pasted:
+        except SourceError as error:
+            if not wanted or error.retry_after or self.location.pasted:
                 raise
             current = Target("", "", self.location.path)  # A pinned commit outlives its branch.
         return current if wanted in ("", current.commit) else Target(wanted, wanted, current.path)
@@ -51,33 +51,34 @@ class GitAdapter(Adapter):
         for base in (previous, None) if previous else (None,):
             try:
                 remote.fetch([target.want], have=base.id if base else "", commit=True, blobs=not target.path)
-            except UnavailableError as error:
+            except UnavailableError:
                 if base:
                     continue
                 if target.name:
                     raise
                 raise SourceError(
-                    f"{self.location.url} does not give the commit {target.commit}: "
-                    f"check that the id is right and has been pushed ({error})"
+                    f"{self.location.url} does not give the commit {target.commit}: check that the id is right and "
+                    "has been pushed; a host without git's protocol v2 may give only the tips of branches and tags"
                 ) from None
             found = self._read_commit(bytes.fromhex(target.want))
-            if found and self._is_whole(found[0], base.root if base else None):
+            if found and self._is_whole(found[0], base, thorough=previous is not None):
                 return found
         raise SourceError(f"{self.location.url} sent no whole commit for {target.want}: check that the ref names one")
 
     def _read_commit(self, key: bytes) -> tuple[bytes, str] | None:
         """The tree and subject of a commit, or of the commit behind a tag."""
         while (stored := self.objects.get(key)) and stored[0] in (TAG, COMMIT):
-            key = bytes.fromhex(stored[1].split(maxsplit=2)[1].decode())
+            key = pointee(stored[1])
             if stored[0] == COMMIT:
                 message = stored[1].partition(b"\n\n")[2]
                 return key, scrub(message.lstrip().partition(b"\n")[0].decode("utf-8", "replace"))
         return None
 
-    def _is_whole(self, root: bytes, before: bytes | None) -> bool:
-        if before is None:  # With nothing to leave out, a missing tree is found when it is read.
+    def _is_whole(self, root: bytes, base: Revision | None, *, thorough: bool) -> bool:
+        """A tree that is found missing later passes for a damaged store, which would cost the last good revision."""
+        if not thorough:
             return self.objects.has(root)
-        changed = self._changes(Entry(FOLDER, root), Entry(FOLDER, before))
+        changed = self._changes(Entry(FOLDER, root), Entry(FOLDER, base.root) if base else None)
         return all(self.objects.has(entry.id) for entry in changed if entry.kind == FOLDER)
 
     def _changes(self, entry: Entry, before: Entry | None) -> Iterator[Entry]:
@@ -113,3 +114,5 @@ class GitAdapter(Adapter):
             raise SourceError("a file that is needed is not in the cache: sync once with the network")
         with connect(self) as remote:
             self._fetch_blobs(remote, entry)
+        if entry.kind != FOLDER and not self.objects.has(entry.id):
+            raise SourceError(f"{self.location.url} does not give the file {entry.id.hex()}: run git fsck on the repo")

@@ -1,25 +1,34 @@
 """A repo on this machine, read in place: packing its objects only to unpack them would double the work."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from dulwich.errors import NotGitRepository
-from dulwich.repo import Repo
+from dulwich.repo import Repo, UnsupportedExtension, UnsupportedVersion
 
 from sources.adapter import Adapter
 from sources.errors import SourceError
-from sources.git.remote import UnavailableError
+from sources.git.remote import UnavailableError, unsupported_ids
 from sources.limits import Meter, exceeded
-from sources.objects import BLOB, COMMIT, OVERSIZE, TAG, parse_folder
+from sources.objects import BLOB, COMMIT, OVERSIZE, TAG, parse_folder, pointee
 from sources.tree import FOLDER
 
 
 class LocalRemote:
+    sends_blobs = False
+
     def __init__(self, path: str, adapter: Adapter) -> None:
         try:
             self._repo: Any = Repo(path)
         except (NotGitRepository, OSError):
             raise SourceError(f"{path} is not a git repository: check the path, or drop file:// for a folder") from None
+        except (UnsupportedExtension, UnsupportedVersion) as error:
+            raise SourceError(
+                f"{path} uses a git format that is not supported ({error}): serve it as a folder"
+            ) from None
+        if self._repo.object_format.name != "sha1":
+            raise unsupported_ids()
         self._adapter = adapter
         self._bytes = Meter(adapter.limits, "unpacked_size")
 
@@ -30,7 +39,9 @@ class LocalRemote:
         found = {}
         for name, key in self._repo.get_refs().items():
             if (text := name.decode("utf-8", "replace")).startswith(tuple(prefixes)):
-                found[text], found[text + "^{}"] = key.decode(), self._repo.get_peeled(name).decode()
+                found[text] = key.decode()
+                with suppress(KeyError):  # A missing object is reported if it is ever asked for.
+                    found[text + "^{}"] = self._repo.get_peeled(name).decode()
         return found
 
     def fetch(self, wants: Sequence[str], *, have: str = "", commit: bool = False, blobs: bool = True) -> None:
@@ -48,7 +59,7 @@ class LocalRemote:
             raise UnavailableError(f"{self._adapter.location.url} has no object {key.hex()}: run git fsck") from None
         self._bytes.add(len(data))
         if kind in (COMMIT, TAG):
-            self._copy(bytes.fromhex(data.split(maxsplit=2)[1].decode()), depth + 1)
+            self._copy(pointee(data), depth + 1)
         elif kind != BLOB:
             for _, entry in parse_folder(data):
                 if entry.kind == FOLDER and not objects.has(entry.id):

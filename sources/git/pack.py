@@ -10,7 +10,7 @@ from dulwich.errors import ApplyDeltaError
 from dulwich.pack import OFS_DELTA, REF_DELTA, apply_delta
 
 from sources.errors import SourceError
-from sources.limits import MIB, Limits, Meter, exceeded
+from sources.limits import MIB, Limits, Meter, check_expansion, exceeded
 from sources.objects import BLOB, OVERSIZE, Objects, hasher, store
 
 _CHECKSUM_SIZE = 20
@@ -37,7 +37,7 @@ class _Reader:
     def __init__(self, pack: mmap.mmap, objects: Objects, limits: Limits) -> None:
         self._pack, self._objects, self._limits = pack, objects, limits
         self._bytes = Meter(limits, "unpacked_size")
-        self._position = 12
+        self._position, self._held = 12, 0
         self._keys: dict[int, bytes] = {}
         self._waiting: dict[int | bytes, list[tuple[int, bytes]]] = {}
 
@@ -52,7 +52,9 @@ class _Reader:
             base = self._base(kind, offset)
             if size > self._limits.file_size:
                 self._pass_over(kind, size)
-            elif base is None:
+                continue
+            self._hold(size)
+            if base is None:
                 self._keep(offset, kind, b"".join(self._chunks(size)))
             else:
                 delta = b"".join(self._chunks(size))
@@ -61,6 +63,10 @@ class _Reader:
                     self._waiting.setdefault(base, []).append((offset, delta))
                 elif (data := self._apply(stored, delta)) is not None:
                     self._keep(offset, stored[0], data)
+
+    def _hold(self, size: int) -> None:
+        self._held += size
+        check_expansion(self._limits, len(self._pack), self._held)
 
     def _keep(self, offset: int, kind: int, data: bytes) -> None:
         ready = [(offset, data)]
@@ -77,6 +83,7 @@ class _Reader:
         self._bytes.add(size)
         if base[0] == OVERSIZE or size > self._limits.file_size:
             return None
+        self._hold(size)
         return b"".join(apply_delta(base[1], delta))
 
     def _pass_over(self, kind: int, size: int) -> None:

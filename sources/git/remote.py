@@ -2,25 +2,32 @@
 
 import io
 import os
+import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from types import SimpleNamespace
 from typing import Any, Protocol
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from dulwich.client import AbstractHttpGitClient, GitClient, get_transport_and_path
-from dulwich.config import StackedConfig, apply_instead_of
 from dulwich.errors import GitProtocolError, HangupException, NotGitRepository
 
 from sources import location
 from sources.adapter import Adapter
 from sources.credentials import scrub
 from sources.errors import SourceError
+from sources.git.config import UserConfig
 from sources.git.pack import inflate
 from sources.limits import Meter
 
+_MALFORMED = (AssertionError, ValueError, LookupError, TypeError)
+"""What dulwich raises on an answer that is not git's."""
+
 
 class Remote(Protocol):
+    sends_blobs: bool
+    """Whether a commit comes with its blobs when they are asked for."""
+
     def refs(self, prefixes: Sequence[str]) -> dict[str, str]:
         """Object ids by ref name. What an annotated tag points to stands under `NAME^{}`."""
 
@@ -32,11 +39,15 @@ class UnavailableError(SourceError):
     """The host is there, but would not give what was asked for."""
 
 
+def unsupported_ids() -> SourceError:
+    return SourceError("the repo uses SHA-256 object ids, which are not supported: serve an archive of it")
+
+
 @contextmanager
 def connect(adapter: Adapter) -> Iterator[Remote]:
-    config = StackedConfig(StackedConfig.default_backends())
+    config = UserConfig()
     address, access = adapter.location.address, adapter.access
-    if (rewritten := apply_instead_of(config, address)) != address:
+    if (rewritten := config.rewrite(address)) != address:
         before, address = urlsplit(address).netloc, location.parse(f"git+{rewritten}").address
         if urlsplit(address).netloc.rpartition("@")[2] != before.rpartition("@")[2]:
             access = access._replace(token_env="", token_file="", username="")
@@ -47,29 +58,22 @@ def connect(adapter: Adapter) -> Iterator[Remote]:
             yield local
     elif address.startswith(("http://", "https://")):
         from sources.http import Session
+        from sources.transport import is_direct
 
         access = access._replace(
-            ca_file=access.ca_file or _setting(config, "http", "sslCAInfo", address),
-            proxy=access.proxy or _setting(config, "http", "proxy", address),
+            ca_file=access.ca_file or os.environ.get("GIT_SSL_CAINFO") or config.get("http", "sslCAInfo", address),
+            proxy=access.proxy or ("" if is_direct(address) else config.get("http", "proxy", address)),
         )
         with closing(Session(address, access, adapter.limits, adapter.progress, git=True)) as session:
             url = location.public(address)
-            yield _PackRemote(_HttpClient(url, session), urlsplit(url).path or "/", adapter)
+            yield _PackRemote(_HttpClient(url, session), urlsplit(url).path or "/", adapter, "check the address")
     else:
-        command = os.environ.get("GIT_SSH_COMMAND") or _setting(config, "core", "sshCommand") or "ssh"
+        program = shlex.quote(os.environ.get("GIT_SSH") or "ssh")
+        command = os.environ.get("GIT_SSH_COMMAND") or config.get("core", "sshCommand") or program
+        os.environ["SSH_ASKPASS_REQUIRE"] = "never"  # BatchMode does not reach the ssh that a ProxyJump starts.
         client, path = get_transport_and_path(address, ssh_command=f"{command} -o BatchMode=yes")
-        yield _PackRemote(client, path, adapter)
-
-
-def _setting(config: StackedConfig, section: str, name: str, url: str = "") -> str:
-    scopes = [found for backend in config.backends for found in backend.sections() if found[0] == section.encode()]
-    for scope in sorted(scopes, key=lambda found: -len(b"".join(found))):
-        if len(scope) == 1 or (location.public(url) + "/").startswith(scope[1].decode().rstrip("/") + "/"):
-            try:
-                return os.path.expanduser(config.get(scope, name.encode()).decode())
-            except KeyError:
-                continue
-    return ""
+        advice = "check the address, that the host is in known_hosts, and that your SSH agent or config has the key"
+        yield _PackRemote(client, unquote(path) if address.startswith("ssh://") else path, adapter, advice)
 
 
 class _HttpClient(AbstractHttpGitClient):
@@ -88,6 +92,11 @@ class _HttpClient(AbstractHttpGitClient):
         content_type = response.headers.get("content-type", "")
         if not content_type.startswith("application/x-git-"):
             response.close()
+            if content_type.startswith(("text/plain", "application/octet-stream")):
+                raise SourceError(
+                    f"{self._url} answered with a plain file, not git's smart protocol: serve the repo with "
+                    "git http-backend, or write archive+ before the address of an archive"
+                )
             raise web_page(self._url, "a git repository")
         moved = str(response.url) if str(response.url) != url else ""
         reply = SimpleNamespace(content_type=content_type, redirect_location=moved, close=response.close)
@@ -124,17 +133,20 @@ class _Haves:
 
 
 class _PackRemote:
-    def __init__(self, client: GitClient, path: str, adapter: Adapter) -> None:
+    sends_blobs = True
+
+    def __init__(self, client: GitClient, path: str, adapter: Adapter, advice: str) -> None:
         self._client: Any = client
-        self._path, self._adapter = path, adapter
+        self._path, self._adapter, self._advice = path, adapter, advice
         self._received = Meter(adapter.limits, "download_size")
 
     def refs(self, prefixes: Sequence[str]) -> dict[str, str]:
-        with self._explained(SourceError, "check the address; over SSH, also that `ssh` to that host asks nothing"):
+        with self._explained(SourceError, self._advice):
             result = self._client.get_refs(self._path, ref_prefix=[prefix.encode() for prefix in prefixes])
         if result.object_format not in (None, "sha1"):
-            raise SourceError("the repo uses SHA-256 object ids, which are not supported: serve an archive of it")
-        return {name.decode("utf-8", "replace"): key.decode() for name, key in result.refs.items() if key}
+            raise unsupported_ids()
+        refs = {name.decode("utf-8", "replace"): key.decode("latin-1") for name, key in result.refs.items() if key}
+        return {name: key for name, key in refs.items() if location.is_commit_id(key)}
 
     def fetch(self, wants: Sequence[str], *, have: str = "", commit: bool = False, blobs: bool = True) -> None:
         with self._adapter.temporary_file() as file:
@@ -162,9 +174,11 @@ class _PackRemote:
     def _explained(self, kind: type[SourceError], advice: str) -> Iterator[None]:
         try:
             yield
-        except FileNotFoundError:
-            raise SourceError("there is no ssh program: install OpenSSH's client, or use an https address") from None
-        except (GitProtocolError, NotGitRepository, AssertionError, ValueError, IndexError, ConnectionError) as error:
+        except (FileNotFoundError, PermissionError) as error:
+            raise SourceError(
+                f"cannot run {error.filename} ({error.strerror}): install OpenSSH's client, or use an https address"
+            ) from None
+        except (GitProtocolError, NotGitRepository, ConnectionError, *_MALFORMED) as error:
             said = b" ".join(error.stderr_lines or ()) if isinstance(error, HangupException) else b""
             cause = scrub(said.decode("utf-8", "replace") or str(error))
             raise kind(f"cannot fetch {self._adapter.location.url} ({cause}): {advice}") from None
