@@ -14,6 +14,7 @@ from tests.support.product import Product
 from tests.support.trees import SHARED_CORPUS, skill, skills, unpack_corpus
 
 SKILLS_IN_CORPUS = 1865
+"""What is left of its SKILL.md files once identical copies are collapsed and fixtures skipped."""
 PUSH = {
     **skills("pushed", "pushed-too"),
     "skills/colon/SKILL.md": skill("colon", "Rewritten."),

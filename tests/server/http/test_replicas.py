@@ -113,6 +113,10 @@ def test_replicas_behind_nginx_give_no_wrong_reply_through_pushes_and_a_kill(pro
         for session in (proxy.session(revision, KEY) for revision in REVISIONS):
             assert load_skill(session) == list_by_pages(session) == "round 16"
 
+        assert proxy.http.get("/").status_code == 401
+        assert "; secure" in proxy.http.post("/sign-in", data={"token": KEY}).headers["set-cookie"].lower()
+        assert all("round 16" in proxy.http.get("/").text for _ in replicas)
+
 
 def test_a_replica_that_is_behind_catches_up_or_says_what_to_do(host, repo, replica):
     ahead, behind, also_behind, frozen = (replica(*one) for one in (("a", "1h"), ("b", "1h"), ("c", "1h"), ("d", "0")))
