@@ -1,6 +1,8 @@
 """The config file."""
 
 import os
+import re
+import shlex
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -19,6 +21,53 @@ _name = values.matching(r"[A-Za-z0-9][\w.-]{0,63}", "up to 64 letters, digits, '
 _variable = values.matching(r"[A-Za-z_]\w*", "the name of an environment variable, without '$', and not its value")
 _web_address = values.matching(r"https?://\S+", "an http(s) address")
 _groups = Many(str.strip, may_be_empty=False)
+_patterns = Many(str.strip, may_be_empty=False)
+_upstream_address = values.matching(r"(https?://|\$\{)\S+", "an http(s) address")
+# What MCP clients call the same things, and the keys that mean something only to them.
+_SYNONYMS = {
+    **dict.fromkeys(("transport", "transportType"), "type"),
+    **dict.fromkeys(("httpUrl", "serverUrl"), "url"),
+    "includeTools": "include",
+    "excludeTools": "exclude",
+    "disabledTools": "exclude",
+}
+_CLIENT_KEYS = ("autoApprove", "alwaysAllow", "trust")
+
+
+def _transport(text: str) -> str:
+    return values.one_of("stdio", "http", "sse")(re.sub(r"(?i)streamable[-_]?", "", text))
+
+
+_UPSTREAM_KEYS: dict[str, schema.Shape] = {
+    "type": _transport,
+    "command": str.strip,
+    "args": Many(str),
+    "env": Named(str),
+    "cwd": str.strip,
+    "url": _upstream_address,
+    "headers": Named(str.strip),
+    "description": str.strip,
+    "timeout": values.deadline,
+    "disabled": values.switch,
+    "include": _patterns,
+    "exclude": Many(str.strip),
+    "groups": _groups,
+}
+_UPSTREAM = Fields(
+    _UPSTREAM_KEYS
+    | {theirs: _UPSTREAM_KEYS[ours] for theirs, ours in _SYNONYMS.items()}
+    | dict.fromkeys(_CLIENT_KEYS, Many(str))
+)
+
+
+class _Servers(dict[str, schema.Shape]):
+    """Upstreams by any name, beside the keys given: people paste a client's whole file, wrapper and all."""
+
+    def __contains__(self, key: object) -> bool:
+        return True
+
+    def __missing__(self, key: str) -> schema.Shape:
+        return _UPSTREAM
 
 
 def _run_scripts(text: str) -> str | bool:
@@ -32,7 +81,9 @@ def _shape(file: Callable[[str], str]) -> Fields:
     scripts: dict[str, schema.Shape] = {
         "network": values.switch,
         "env": Many(_variable),
-        "python": lambda text: file(text) if os.path.dirname(text) else text,
+        "python": lambda text: file(text) if os.path.dirname(text) else text.strip(),
+        "timeout": values.deadline,
+        "memory": values.size,
     }
     source: dict[str, schema.Shape] = {
         "name": _name,
@@ -44,7 +95,7 @@ def _shape(file: Callable[[str], str]) -> Fields:
         "username": str.strip,
         "ca_file": file,
         "proxy": _web_address,
-        "include": Many(str.strip, may_be_empty=False),
+        "include": _patterns,
         "exclude": Many(str.strip),
         "link_roots": Many(lambda text: text.strip().removeprefix("./").strip("/").removesuffix(".")),
         "allowed_signers": file,
@@ -62,18 +113,6 @@ def _shape(file: Callable[[str], str]) -> Fields:
         "tokens": Many(Fields(token | {"admin": values.switch}, required=("name", "token_env"))),
         "oidc": Fields(oidc | {"admin_groups": _groups, "resource": _web_address}, required=("issuer", "audience")),
     }
-    upstream: dict[str, schema.Shape] = {
-        "type": str.strip,
-        "command": str,
-        "args": Many(str),
-        "env": Named(str),
-        "cwd": file,
-        "url": _web_address,
-        "headers": Named(str),
-        "include": Many(str.strip, may_be_empty=False),
-        "exclude": Many(str.strip),
-        "groups": _groups,
-    }
     limits = {name: values.count if name.endswith(("count", "depth")) else values.size for name in Limits._fields}
     return Fields(
         {
@@ -88,7 +127,8 @@ def _shape(file: Callable[[str], str]) -> Fields:
             "history": Fields({"keep": values.count, "max_age": values.duration}),
             "auth": Fields(auth),
             "skill_tools": values.skill_tools,
-            "upstreams": Named(Fields(upstream)),
+            "upstreams": Fields(_Servers(mcpServers=Named(_UPSTREAM))),
+            "mcpServers": Named(_UPSTREAM),
         }
     )
 
@@ -116,6 +156,8 @@ def read_config(path: str) -> Config:
             options[key] = kind(**options[key])
     if "auth" in options:
         options["auth"] = _auth(options["auth"])
+    own = options.get("upstreams", {})
+    options["upstreams"] = _upstreams([options.pop("mcpServers", {}), own.pop("mcpServers", {}), own], folder)
     signers = [entry["allowed_signers"] for entry in entries if "allowed_signers" in entry]
     return Config([_source(entry, folder) for entry in entries], options, [path, *signers])
 
@@ -161,3 +203,37 @@ def _source(entry: Section, folder: str) -> Source:
         scripts=Scripts(runs != "unsandboxed", **entry.get("scripts", {})) if runs else None,
         **pick(("groups", "optional", "max_stale", "poll")),
     )
+
+
+def _upstreams(sections: list[dict[str, Section]], folder: str) -> dict[str, dict[str, Any]]:
+    """`${VAR}` stays as it is until an upstream starts, so settings hold no secret and other commands need none."""
+    upstreams: dict[str, dict[str, Any]] = {}
+    for name, entry in (pair for section in sections for pair in section.items()):
+        if not name or name in upstreams:
+            raise UsageError(f"{entry.where}: each upstream needs a name of its own. Rename this one.")
+        upstream = {_SYNONYMS.get(key, key): value for key, value in entry.items() if key not in _CLIENT_KEYS}
+        if len(upstream) < len(entry.keys() - _CLIENT_KEYS):
+            raise UsageError(f"{entry.where}: the upstream {name} has one setting under two names. Keep one.")
+        if bool(upstream.get("command")) == ("url" in upstream):
+            raise UsageError(f"{entry.where}: the upstream {name} needs either a command or a url. Give it one.")
+        kind = upstream.setdefault("type", "http" if "url" in upstream else "stdio")
+        if (kind == "stdio") == ("url" in upstream):
+            wanted = "command" if kind == "stdio" else "url"
+            raise UsageError(f"{entry.where}: the upstream {name} has type {kind}, which needs a {wanted}. Correct it.")
+        upstreams[name] = upstream | {"base": folder}
+    return {name: upstream for name, upstream in upstreams.items() if not upstream.get("disabled")}
+
+
+def lazy_mcp() -> dict[str, dict[str, Any]]:
+    """The upstream that the LAZY_MCP_ variables name. Its empty name puts its hierarchy at the root."""
+    command = os.environ.get("LAZY_MCP_COMMAND", "").strip()
+    try:
+        if not values.switch(os.environ.get("LAZY_MCP_ENABLED", "").strip() or "true"):
+            return {}
+    except ValueError as error:
+        raise UsageError(f"LAZY_MCP_ENABLED must be {error}.") from None
+    try:
+        program, *arguments = [command] if os.path.isfile(command) else shlex.split(command)
+    except ValueError:
+        raise UsageError("LAZY_MCP_COMMAND is empty or has an open quote. Set it to lazy-mcp's command.") from None
+    return {"": {"type": "stdio", "command": program, "args": tuple(arguments), "base": os.getcwd()}}

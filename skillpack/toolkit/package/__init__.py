@@ -1,0 +1,1 @@
+"""The files that `skillpack build` copies. They import nothing of skillpack."""
