@@ -2,6 +2,7 @@
 
 import json
 import time
+from urllib.parse import parse_qsl, urlencode
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519, rsa
@@ -19,6 +20,8 @@ class Issuer:
         self.keys = {}
         self.settings = {"issuer": self.url, "audience": "skillpack"}
         metadata = {"issuer": self.url, "jwks_uri": f"{host.url}/{self._keys_path}"}
+        metadata |= {f"{step}_endpoint": f"{self.url}/{step}" for step in ("authorization", "registration", "token")}
+        metadata |= {"response_types_supported": ["code"], "code_challenge_methods_supported": ["S256"]}
         host.publish(discovery.format(realm=realm), json.dumps(metadata).encode())
         self.publish(self.new_key("first"))
 
@@ -41,6 +44,24 @@ class Issuer:
 
     def token(self, key="first", named=None, **claims):
         return jwt.encode(self.claims(**claims), *self.keys[key], {"kid": named or key})
+
+    def approve_everyone(self, **claims):
+        """Answer the authorization code flow, with no login."""
+
+        def answer(handler):
+            path, _, query = handler.path.partition("?")
+            step, asked, as_json = path.rpartition("/")[2], dict(parse_qsl(query)), {"Content-Type": "application/json"}
+            if step == "registration":
+                return handler.answer(
+                    201, json.dumps(json.loads(handler.body) | {"client_id": "app"}).encode(), as_json
+                )
+            if step == "authorization":
+                back = f"{asked['redirect_uri']}?{urlencode({'code': 'granted', 'state': asked['state']})}"
+                return handler.answer(302, b"", {"Location": back})
+            granted = {"access_token": self.token(**claims), "token_type": "Bearer", "expires_in": 600}
+            return step == "token" and handler.answer(200, json.dumps(granted).encode(), as_json)
+
+        self.host.intercept = answer
 
     def key_fetches(self):
         return sum(seen.path == f"/{self._keys_path}" for seen in self.host.requests)

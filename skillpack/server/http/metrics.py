@@ -85,7 +85,7 @@ class Scrape(Collector):
         rests = source.pin or source.location.is_fixed or source.embedded
         offline = self._snapshot.settings.offline and source.location.is_remote
         return {
-            "up": not standing.error,
+            "up": not standing.error and not standing.pending,
             "serving": served is not None,
             "skills": served.skills if served else 0,
             "commands": served.commands if served else 0,

@@ -1,0 +1,70 @@
+"""`POST /webhook`, as the forges send it."""
+
+import hmac
+import threading
+
+from tests.support.access import metrics
+from tests.support.product import until
+from tests.support.trees import skills
+
+BODY = b'{"ref": "refs/heads/main"}'
+ENV = {"SKILLPACK_WEBHOOK_SECRET": "hook-secret\n", "SKILLPACK_API_KEY": "key"}
+
+
+def forges(secret, body=BODY):
+    digest = hmac.new(secret.encode(), body, "sha256").hexdigest()
+    return [{"X-Hub-Signature-256": f"sha256={digest}"}, {"X-Gitea-Signature": digest}, {"X-Gitlab-Token": secret}]
+
+
+def post(server, headers, body=BODY):
+    return server.http.post("/webhook", content=body, headers=headers | {"Host": "hooks.example.com"}).status_code
+
+
+def syncs(server):
+    return metrics(server, "key")["skillpack_syncs_total", "ok", "skills"]
+
+
+def test_each_forge_can_ask_for_a_sync_and_nobody_else(product, host):
+    repo = host.repo(files=skills("first"))
+    server = product.serve(repo.url, "--poll", "1h", env=ENV)
+    asked = len(host.requests)
+    for headers in [*forges("wrong"), *forges("hook-secret", b"other")[:2], {}, {"Authorization": "Bearer key"}]:
+        assert post(server, headers) == 401
+    assert post(server, {"X-Gitlab-Token": "é".encode()}) == 401
+    large = b"x" * ((5 << 20) + 1)
+    assert post(server, forges("hook-secret", large)[0], large) == 413
+    assert server.get("/webhook").status_code == 405
+    assert len(host.requests) == asked
+
+    for number, headers in enumerate(forges("hook-secret")):
+        revision = repo.commit(skills(f"pushed-{number}"))
+        assert post(server, headers) == 202
+        server.wait_for_revision(revision, "key")
+
+
+def test_a_burst_during_a_sync_makes_one_more_sync_which_finds_the_push(product, host):
+    repo = host.repo(files=skills("first"))
+    server = product.serve(repo.url, "--poll", "1h", env=ENV)
+    signed, before = forges("hook-secret")[0], until(lambda: syncs(server))
+    looked, resume = threading.Event(), threading.Event()
+
+    def answer_late(handler):
+        reply = handler.normal_reply()
+        if b"refs/heads/main" in reply[1]:
+            looked.set()
+            resume.wait()
+        return handler.answer(*reply)
+
+    host.intercept = answer_late
+    assert post(server, signed) == 202
+    until(looked.is_set, "the sync to learn the old revision")
+    revision = repo.commit(skills("second"))
+    assert {post(server, signed) for _ in range(30)} == {202}
+    resume.set()
+    server.wait_for_revision(revision, "key")
+    assert until(lambda: (count := syncs(server) - before) >= 2 and count) == 2
+
+
+def test_there_is_no_webhook_without_a_secret(product):
+    server = product.serve(env={"SKILLPACK_WEBHOOK_SECRET": " "})
+    assert {post(server, headers) for headers in forges("")} == {404}
