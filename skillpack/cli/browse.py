@@ -57,7 +57,10 @@ def _run(sources: list[str], flags: Flags, find: Callable[[Call], Listing], say:
             output.complain(str(error).replace("list_skills can search", "`skillpack search` can search"))
             return 1
         (output.say_json if flags.get("json") else say)(listing)
-        return report_failures(library)
+        status = report_failures(library)
+        if not status and not any(listing.values()):
+            output.complain("nothing found")
+        return status
 
 
 def _listing(skills: Iterable[Held], commands: dict[str, Held]) -> Listing:
@@ -78,5 +81,3 @@ def _say_listing(listing: Listing) -> None:
             if kind == "commands" and listing["skills"]:
                 output.say("")
             output.say_table((kind[:-1], "source", "description"), rows)
-    if not any(listing.values()):
-        output.complain("nothing found")

@@ -75,15 +75,23 @@ def _read_names(tree: Tree) -> Names | None:
     if entry is None or entry.kind not in FILES:
         return None
     try:
-        return msgspec.json.decode(tree.read(entry), type=Names)
-    except (msgspec.DecodeError, FileError) as error:
+        names = msgspec.json.decode(tree.read(entry), type=Names)
+        for path, root in names.plugin_roots.items():
+            if not re.fullmatch(r"\.|\.\.(/\.\.)*", root) or root.count("..") > path.count("/") + bool(path):
+                raise ValueError(f"the plugin root of {path!r} is not a folder above it")
+        return names
+    except (ValueError, msgspec.DecodeError, FileError) as error:
         raise SourceError(f"{NAMES_FILE} is not valid ({error}): correct or delete it") from None
 
 
 def _name(
     candidates: list[Candidate], given: dict[str, str] | None, scope: Scope, diagnostics: list[Diagnostic]
 ) -> tuple[list[Item], list[Item]]:
-    items, copies = settle(candidates, diagnostics) if given is None else (_as_given(candidates, given), [])
+    if given is None:
+        items, copies = settle(candidates, diagnostics)
+    else:
+        items = _as_given((one for one in candidates if one.item.path in given), given)
+        copies = [one.item for one in candidates if one.item.path not in given]
     if scope.reading.exclude:
         for item in [item for item in items if item.qualifier and scope.excludes(f"{item.qualifier}/{item.name}")]:
             items.remove(item)

@@ -52,8 +52,11 @@ def read_bytes(tree: Tree, entry: Entry) -> bytes:
 class Gatherer:
     """`own` holds the skill's folder at `home`; `source` is where it stands at `position`. Mostly they are one."""
 
-    def __init__(self, source: Scope, own: Scope, home: str, position: str, contents: Contents) -> None:
+    def __init__(
+        self, source: Scope, own: Scope, home: str, position: str, contents: Contents, plugin_root: str
+    ) -> None:
         self._source, self._own, self._home, self._position, self._contents = source, own, home, position, contents
+        self._given_plugin_root = plugin_root
         self.files: dict[str, File] = {}
         self.linked: dict[str, File] = {}
         self.diagnostics: list[Diagnostic] = []
@@ -122,7 +125,7 @@ class Gatherer:
             if not self._reach(join(here, target)) and here:
                 self._reach(target)  # Commands in a reference file still run from the skill's folder.
         if found.plugin:
-            self.plugin_root = self._find_plugin_root()
+            self.plugin_root = self._given_plugin_root or self._find_plugin_root()
         for target in found.plugin[1:]:
             self._reach(join(self.plugin_root, target), with_neighbours=True)
         if broken:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from skillpack.formats.command import read_command
 from skillpack.formats.files import Contents, Gatherer, read_bytes, report
 from skillpack.formats.names import Candidate
-from skillpack.formats.records import DOCUMENT, Command, Diagnostic, File, Item, Skill
+from skillpack.formats.records import DOCUMENT, Command, Diagnostic, File, Item, Names, Skill
 from skillpack.formats.scope import Scope, leaves_path
 from skillpack.formats.skill import SkillDocument
 from skillpack.hashing import fingerprint
@@ -37,8 +37,8 @@ class Finding(NamedTuple):
 
 
 class Reader:
-    def __init__(self, scope: Scope, sink: Sink) -> None:
-        self._scope, self._sink = scope, sink
+    def __init__(self, scope: Scope, sink: Sink, names: Names | None) -> None:
+        self._scope, self._sink, self._names = scope, sink, names
         self._contents: Contents = {}
 
     def skill(self, own: Scope, real: str, folder: Entry, position: str, filename: str, skipped_by: str) -> Finding:
@@ -80,7 +80,8 @@ class Reader:
         refusal = self._left_out(parsed.name, document.path, skipped_by)
         if refusal := refusal or self._refused(document.path, document.diagnostics):
             return refusal
-        gatherer = Gatherer(self._scope, own, real, position, self._contents)
+        plugin_root = self._names.plugin_roots.get(position, ".") if self._names else ""
+        gatherer = Gatherer(self._scope, own, real, position, self._contents, plugin_root)
         gatherer.gather(folder, filename, entry, data)
         key = self._sink.keep_bytes(parsed.data) if document.repaired else entry.id
         main = File(DOCUMENT, key, hashlib.sha256(parsed.data).digest(), len(parsed.data), entry.kind == EXECUTABLE)

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 DOCUMENT = "SKILL.md"
 NAMES_FILE = ".skillpack-names.json"
@@ -89,3 +89,7 @@ class Names(Struct):
 
     skills: dict[str, str]
     commands: dict[str, str]
+    copies: dict[str, str] = field(default_factory=dict)
+    """Skills that are not listed, but whose files their neighbours may read."""
+    plugin_roots: dict[str, str] = field(default_factory=dict)
+    """Each skill's way up to its plugin's root, where that is not its own folder."""

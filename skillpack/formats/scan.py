@@ -58,7 +58,7 @@ class Scanner:
     def __init__(self, tree: Tree, reading: Reading, sink: Sink, names: Names | None = None) -> None:
         self._tree, self._reading, self._names = tree, reading, names
         self.scope = Scope(tree, reading)
-        self._reader = Reader(self.scope, sink)
+        self._reader = Reader(self.scope, sink, names)
         # Links can multiply a tree that is small by itself.
         self._files, self._size = Meter(tree.limits, "file_count"), Meter(tree.limits, "unpacked_size")
 
@@ -120,7 +120,7 @@ class Scanner:
     ) -> Finding:
         finding = Finding(None, [])
         filename = self.scope.document_name(entry) if self._reading.only != "commands" else None
-        if filename and (self._names is None or position in self._names.skills):
+        if filename and (self._names is None or position in self._names.skills or position in self._names.copies):
             finding = self._reader.skill(self.scope, real, entry, position, filename, context.skipped_by)
         name = posixpath.basename(position).lower()
         inner = context._replace(in_skill=True, in_commands=False) if filename else context

@@ -89,6 +89,9 @@ def _directory(call: Call, held: Held, skill: Skill) -> str:
 
 def _guidance(call: Call, held: Held, skill: Skill, directory: str, header_only: bool) -> list[str]:
     lines = [f'To read this skill\'s files, call read_resource and pass version="{skill.version}".']
+    may_run = any(one.scripts for one in call.settings.sources if one.name == held.part.source)
+    if may_run and any(file.path.startswith("scripts/") and file.path.endswith(".py") for file in skill.files):
+        lines.append("Run its Python scripts with execute_skill_script.")
     if directory:
         lines.append("Its files are also in the read-only directory named above: run its scripts from there.")
     elif directories.has_programs(skill) and not header_only:

@@ -35,14 +35,15 @@ class Notifier:
         send: Callable[[ServerEvent], Awaitable[None]],
         addresses: Sequence[str] = (),
     ) -> None:
-        """Runs until the server closes. `since` is the snapshot that the client knows."""
+        """Runs until the server closes or the caller's token is withdrawn. `since` is the snapshot that the client knows."""
         service, stamp, known = self._service, since.stamp, {}
+        admitted_by = _admission(ticket, since)
         with suppress(CacheError):
             known = self._take(Call(service.library, ticket, since), addresses)
         del since  # It would keep its whole catalog in memory.
         while True:
             await service.next_swap(stamp)
-            if service.closing:
+            if service.closing or _admission(ticket, service.library.snapshot) != admitted_by:
                 return
             stamp, before = service.library.snapshot.stamp, known
             with suppress(CacheError):
@@ -61,6 +62,14 @@ class Notifier:
                 PromptsListChanged(): hash((*view.prompts, *(held.item.listing for held in view.prompts.values()))),
             }
         return marks | {ResourceUpdated(address): _digest(call, address) for address in addresses}
+
+
+def _admission(ticket: Ticket, snapshot: Snapshot) -> object:
+    """The setting that lets a caller in."""
+    if ticket.local:
+        return None
+    auth = snapshot.settings.auth
+    return next((token for token in auth.tokens if token.name == ticket.caller.name), (auth.oidc, auth.enabled))
 
 
 def _digest(call: Call, address: str) -> bytes | None:

@@ -80,10 +80,11 @@ def _not_found(call: Call, address: str) -> Exception:
 def _resource(held: Held) -> Json:
     return {
         "uri": uris.uri(held.name, DOCUMENT),
-        "name": held.name,
+        "name": held.item.name,
+        **({"title": held.name} if held.name != held.item.name else {}),
         "description": held.skill().description,
         "mimeType": "text/markdown",
-        "_meta": {"skillpack/version": held.item.version},
+        "_meta": {"io.modelcontextprotocol.skills/version": held.item.version},
     }
 
 

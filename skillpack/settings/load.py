@@ -33,10 +33,16 @@ def load_settings(flags: Mapping[str, Any]) -> Settings:
 
         configured, options, files = read_config(config_path)
     options |= {name: flags[name] for name in _OPTIONS if name in flags}
-    options["cache_dir"] = os.path.abspath(os.path.expanduser(options.get("cache_dir") or _user_folder("cache")))
+    if not (cache_dir := options.get("cache_dir") or _user_folder("cache")):
+        raise UsageError("there is no home folder to keep the cache in. Set HOME, or pass --cache-dir.")
+    options["cache_dir"] = os.path.abspath(os.path.expanduser(cache_dir))
     if API_KEY in os.environ:
         auth: Auth = options.get("auth", Auth())
         options["auth"] = auth._replace(tokens=(*auth.tokens, Token("api-key", API_KEY)))
+    if os.environ.get("LAZY_MCP_ENABLED") or os.environ.get("LAZY_MCP_COMMAND"):
+        from skillpack.settings.config import lazy_mcp
+
+        options["upstreams"] = {**options.get("upstreams", {}), **lazy_mcp()}
 
     given = _from_command_line(flags, fall_back=not configured)
     lock_path = os.path.join(os.path.dirname(config_path), lock.NAME) if config_path and not given else ""
@@ -56,14 +62,17 @@ def _user_folder(kind: str) -> str:
     import platformdirs
 
     folders = platformdirs.PlatformDirs("skillpack", appauthor=False)
-    return str(folders.user_cache_dir if kind == "cache" else folders.user_config_dir)
+    try:
+        return str(folders.user_cache_dir if kind == "cache" else folders.user_config_dir)
+    except RuntimeError:  # A service's user may have no home.
+        return ""
 
 
 def _config_path(flags: Mapping[str, Any]) -> str:
     if flags.get("config"):
         return os.path.abspath(os.path.expanduser(flags["config"]))
     default = os.path.join(_user_folder("config"), "config.yaml")
-    return default if os.path.exists(default) else ""
+    return default if os.path.isabs(default) and os.path.exists(default) else ""
 
 
 def _from_command_line(flags: Mapping[str, Any], *, fall_back: bool) -> list[Source]:

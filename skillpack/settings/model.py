@@ -24,6 +24,8 @@ class Scripts(NamedTuple):
     network: bool = False
     env: tuple[str, ...] = ()
     python: str = ""
+    timeout: float = 30
+    memory: int = 512 << 20
 
 
 class Source(NamedTuple):

@@ -12,6 +12,9 @@ from skillpack.errors import CacheError, DamagedError
 
 FORMAT = 1
 _WAIT_SECONDS = 20
+_TUNING = """
+PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512; PRAGMA wal_autocheckpoint = 64; PRAGMA journal_size_limit = 262144
+"""
 _ENVIRONMENT_FAULTS = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
@@ -33,7 +36,7 @@ class Database:
         self._mutex = threading.RLock()
         try:
             self._connection = sqlite3.connect(path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False)
-            self._connection.executescript("PRAGMA synchronous = NORMAL; PRAGMA cache_size = -1024")
+            self._connection.executescript(_TUNING)
             if self._connection.execute("PRAGMA user_version").fetchone()[0] != FORMAT:
                 self._create(schema)
         except (sqlite3.Error, UnicodeError) as error:

@@ -79,10 +79,11 @@ class Publisher:
 
     def forget_rolled_back(self, previous: Snapshot, snapshot: Snapshot) -> None:
         was = {one.source.key: one.served.digest for one in previous.standings if one.served}
+        # A state that another process recorded can bring the pin here before the lock file does.
         moved = {
             one.source.key
             for one in snapshot.standings
-            if one.source.pin and (not one.served or one.served.digest != was.get(one.source.key))
+            if (one.served.pin and one.served.digest != was.get(one.source.key) if one.served else one.source.pin)
         }
         for key in [key for key in list(self._handed_out) if key[0] in moved]:
             del self._handed_out[key]

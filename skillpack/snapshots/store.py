@@ -104,11 +104,11 @@ class Store:
 
 
 @contextmanager
-def locked(folder: str, activity: str, *, wait: bool = True) -> Iterator[None]:
+def locked(folder: str, activity: str, *, timeout: float = -1) -> Iterator[None]:
     """One process at a time fetches, one builds and one indexes. The system frees a dead process's lock."""
     from filelock import FileLock
 
-    with FileLock(os.path.join(folder, f"{activity}.lock"), timeout=-1 if wait else 0):
+    with FileLock(os.path.join(folder, f"{activity}.lock")).acquire(timeout, poll_interval=0.005):
         yield
 
 

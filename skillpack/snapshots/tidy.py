@@ -20,6 +20,7 @@ from sources.adapter import Revision
 from sources.objects import reachable
 
 _ALWAYS_SWEEP_BELOW = 4 << 20
+_LOCK_SECONDS = 1  # Behind a longer fetch or build, the sweep is left for the next time.
 _GROWTH = 1.25
 _ABANDONED_SECONDS = 86400
 _TRIGGERS = re.compile(r"^#+[ \t]*Triggers?\b.*\n((?:(?!#).*\n?)*)", re.IGNORECASE | re.MULTILINE)
@@ -57,7 +58,7 @@ def _collect(store: Store, ledger: Ledger, current: str) -> None:
         return
     with ExitStack() as locks:
         for activity in ("fetch", "build"):
-            locks.enter_context(locked(store.folder, activity, wait=False))
+            locks.enter_context(locked(store.folder, activity, timeout=_LOCK_SECONDS))
         served, versions = History(ledger).needed(store.name)
         catalogs, revisions = {current, *(one.catalog for one in served)}, {one.revision for one in served}
         for revision, catalog in _sweep_notes(store, revisions, catalogs):

@@ -36,7 +36,7 @@ class Repo:
 
     def commit(self, files=None, message="Change the skills", *options):
         """The host serves this very repo, so a commit is a push."""
-        write(self.path, files or {})
+        write(self.path, files or {}, age=0)  # Git would miss a backdated edit of the same size.
         self.git("add", "-Af")
         self.git("commit", "-q", "--allow-empty", "-m", message, *options)
         return self.git("rev-parse", "HEAD")

@@ -29,11 +29,11 @@ def skills(*names, under="skills"):
     return {f"{under}/{name}/SKILL.md": skill(name) for name in names}
 
 
-def write(root, files):
+def write(root, files, age=10):
     """Each value is text, bytes, a Link, a Script, or None to delete the file."""
     root = Path(root)
     root.mkdir(parents=True, exist_ok=True)
-    settled = time.time() - 10  # Spares each test the wait for a fresh file to settle.
+    settled = time.time() - age  # Spares each test the wait for a fresh file to settle.
     for name, content in files.items():
         path = root / name
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,0 +1,1 @@
+"""skillpack, measured side by side with other skills servers."""
