@@ -9,7 +9,7 @@ from skillpack.cli.once import reading, report_failures, synced
 from skillpack.cli.options import Flags
 from skillpack.cli.wiring import first, settings_for
 from skillpack.errors import MissingError
-from skillpack.formats.skill import shorten
+from skillpack.formats.descriptions import shorten
 from skillpack.server import prompts
 from skillpack.server.activation import activate
 from skillpack.server.call import Call

@@ -7,7 +7,7 @@ from typing import Any
 from skillpack.formats import frontmatter
 from skillpack.formats.frontmatter import Document
 from skillpack.formats.records import Argument, Command, Diagnostic, File
-from skillpack.formats.skill import shorten
+from skillpack.formats.descriptions import shorten
 from skillpack.formats.slugs import slug
 from skillpack.formats.templates import ARGUMENTS, unbalanced
 from skillpack.hashing import fingerprint
@@ -25,7 +25,7 @@ def read_command(file: File, data: bytes, root_name: str, limits: Limits) -> tup
     if name != typed:
         message = f"the name {typed[:80]!r} cannot be typed as a command; served as {name!r}"
         document.note("invalid-name", message, "Use letters, digits and hyphens.", key="name")
-    description = shorten(document.text("description"), 1024) or shorten(document.first_paragraph(), 200)
+    description = shorten(document.text("description")) or shorten(document.first_paragraph(), 200)
     if plain:
         arguments: tuple[Argument, ...] = (Argument(ARGUMENTS, document.text("argument-hint")[:1024]),)
     else:

@@ -3,12 +3,12 @@
 from typing import NamedTuple
 
 from skillpack.formats import frontmatter, yaml12
+from skillpack.formats.descriptions import LONGEST, shorten
 from skillpack.formats.frontmatter import Document
 from skillpack.formats.slugs import is_valid, slug
 from skillpack.hashing import fingerprint
 from sources.limits import Limits
 
-_MAX_DESCRIPTION = 1024
 _MAX_COMPATIBILITY = 500
 
 
@@ -77,13 +77,13 @@ def _settle_description(document: Document, name: str) -> str:
         if document.present:
             message = "there is no description, so the first paragraph stands in"
             document.repair("missing-description", message, "Say what the skill does and when to use it.")
-        return shorten(document.first_paragraph() or name, _MAX_DESCRIPTION)
+        return shorten(document.first_paragraph() or name)
     if not isinstance(value, str):
         document.repair("invalid-description", "the description is not text", "Put it in quotes.", key="description")
-    elif len(value) > _MAX_DESCRIPTION:
-        message = f"the description has {len(value):,} characters, so it was shortened to {_MAX_DESCRIPTION:,}"
+    elif len(value) > LONGEST:
+        message = f"the description has {len(value):,} characters, so it was shortened to {LONGEST:,}"
         document.repair("description-too-long", message, "Shorten it.", key="description")
-    return shorten(description, _MAX_DESCRIPTION)
+    return shorten(description)
 
 
 def _check_optional_fields(document: Document, strict: bool) -> None:
@@ -100,7 +100,3 @@ def _check_optional_fields(document: Document, strict: bool) -> None:
     if len(document.text("compatibility")) > _MAX_COMPATIBILITY:
         message = f"compatibility is longer than {_MAX_COMPATIBILITY} characters"
         document.note("field-too-long", message, "Shorten it.", key="compatibility")
-
-
-def shorten(text: str, length: int) -> str:
-    return text if len(text) <= length else text[: length - 1].rstrip() + "…"

@@ -35,7 +35,7 @@ class Notifier:
         send: Callable[[ServerEvent], Awaitable[None]],
         addresses: Sequence[str] = (),
     ) -> None:
-        """Runs until the server closes or the caller's token is withdrawn. `since` is the snapshot that the client knows."""
+        """From the snapshot that the client knows, until the server closes or the caller's token is withdrawn."""
         service, stamp, known = self._service, since.stamp, {}
         admitted_by = _admission(ticket, since)
         with suppress(CacheError):

@@ -3,7 +3,7 @@
 import json
 from bisect import bisect_left
 
-from skillpack.formats.skill import shorten
+from skillpack.formats.descriptions import LONGEST, shorten
 from skillpack.server.call import Call
 from skillpack.server.text import clip
 
@@ -14,7 +14,6 @@ _HOW_TO_USE = (
     "Read the files that it mentions with read_resource, passing the version that activate_skill gave you."
 )
 _SHORTEST_DESCRIPTION = 40
-_LONGEST_DESCRIPTION = 1024
 _NOTICE_BYTES = 500
 
 
@@ -47,8 +46,8 @@ def _fit(call: Call, room: int) -> str:
         lines = (f"- {held.name}: {shorten(text, length)}" for held, text in zip(listed, descriptions, strict=True))
         return "\n".join(["Skills (list_skills gives full descriptions):" if cut else "Skills:", *lines])
 
-    lengths = range(_LONGEST_DESCRIPTION, _SHORTEST_DESCRIPTION - 1, -1)
-    if _size(whole := described(_LONGEST_DESCRIPTION)) <= room:
+    lengths = range(LONGEST, _SHORTEST_DESCRIPTION - 1, -1)
+    if _size(whole := described(LONGEST)) <= room:
         return whole
     first_fit = bisect_left(lengths, True, key=lambda length: _size(described(length)) <= room)
     return described(lengths[first_fit]) if first_fit < len(lengths) else names

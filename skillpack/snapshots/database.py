@@ -13,7 +13,8 @@ from skillpack.errors import CacheError, DamagedError
 FORMAT = 1
 _WAIT_SECONDS = 20
 _TUNING = """
-PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512; PRAGMA wal_autocheckpoint = 64; PRAGMA journal_size_limit = 262144
+PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512;
+PRAGMA wal_autocheckpoint = 64; PRAGMA journal_size_limit = 262144
 """
 _ENVIRONMENT_FAULTS = {
     sqlite3.SQLITE_BUSY,
