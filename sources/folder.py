@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import signal
 import stat
 import sys
 import time
@@ -14,6 +13,7 @@ from sources.errors import BusyError, FileError, SourceError
 from sources.limits import Limits, Meter, exceeded
 from sources.objects import BLOB, Objects
 from sources.tree import EXECUTABLE, FILE, FOLDER, LINK, UNREADABLE, UNSAFE, Entry, Lookup, Tree, is_litter
+from sources.writers import has_writer
 
 SETTLE_SECONDS = 0.3
 """How long a file must go unchanged before it counts as written."""
@@ -95,7 +95,7 @@ class FolderTree(Tree):
                 status = os.fstat(file.fileno())
                 if status.st_size > self.limits.file_size:
                     raise self.too_large()
-                if abs(time.time() - status.st_mtime) < SETTLE_SECONDS or _has_writer(file.fileno()):
+                if abs(time.time() - status.st_mtime) < SETTLE_SECONDS or has_writer(file.fileno()):
                     raise BusyError(path)
                 data = file.read(status.st_size + 1)
                 # This also catches a folder on the way that was swapped for a link since the scan.
@@ -217,27 +217,3 @@ def _id(text: str) -> bytes:
 def _file_id(path: str, status: os.stat_result) -> bytes:
     changed = status.st_ctime_ns if os.name == "posix" else 0
     return _id(f"{status.st_ino} {status.st_size} {status.st_mtime_ns} {changed} {path}")
-
-
-def _has_writer(descriptor: int) -> bool:
-    """Linux grants a read lease only on a file that nobody has open for writing. Elsewhere, only time tells."""
-    if sys.platform != "linux":
-        return False
-    import fcntl
-
-    try:
-        fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)  # A broken lease must not end this process.
-        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        fcntl.fcntl(descriptor, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    except OSError as error:
-        return isinstance(error, BlockingIOError) and _leases_are_local(descriptor)
-    return False
-
-
-def _leases_are_local(descriptor: int) -> bool:
-    """Network file systems refuse leases whether or not there is a writer."""
-    device = os.fstat(descriptor).st_dev
-    with open("/proc/self/mountinfo") as mounts:
-        wanted = f"{os.major(device)}:{os.minor(device)}"
-        kinds = [line.partition(" - ")[2].split()[0] for line in mounts if line.split()[2] == wanted]
-    return not any(kind.startswith(("nfs", "cifs", "smb")) for kind in kinds)

@@ -1,5 +1,7 @@
 """Which files of a folder git would ignore, by its `.gitignore` files alone: a user's own settings have no say."""
 
+import codecs
+import io
 import os
 import re
 from contextlib import suppress
@@ -10,30 +12,33 @@ from typing import NamedTuple
 class Rule(NamedTuple):
     start: int
     """How much of an absolute path lies above the rule's file."""
-    pattern: re.Pattern[str]
+    pattern: re.Pattern[bytes]
     ignores: bool
     folders_only: bool
+    anchored: bool
 
     def names(self, path: str, is_folder: bool) -> bool:
         """Whether the rule names this very entry, and not just a folder above it."""
-        match = self.pattern.search(path[self.start :].replace(os.sep, "/"))
-        return match is not None and not match.groupdict().get("ps_d") and (is_folder or not self.folders_only)
+        part = path[self.start :].replace(os.sep, "/") if self.anchored else path.rpartition(os.sep)[2]
+        return (is_folder or not self.folders_only) and self.pattern.fullmatch(os.fsencode(part)) is not None
 
 
 Rules = tuple[Rule, ...]
 
 
 def read(folder: str) -> Rules:
-    from pathspec.patterns.gitignore.spec import GitIgnoreSpecPattern
+    from dulwich.ignore import read_ignore_patterns
+    from dulwich.wildmatch import MalformedPattern, translate
 
-    rules = []
     file = Path(folder, ".gitignore")
-    lines = file.read_text("utf-8-sig", "replace").splitlines() if file.is_file() and not file.is_symlink() else []
-    for line in map(str.rstrip, lines):
-        with suppress(ValueError, re.error):  # Git passes over a malformed line too.
-            pattern = GitIgnoreSpecPattern(line.removesuffix("/"))
-            if pattern.regex and pattern.include is not None:
-                rules.append(Rule(len(os.path.join(folder, "")), pattern.regex, pattern.include, line.endswith("/")))
+    if file.is_symlink() or not file.is_file():
+        return ()
+    rules, start = [], len(os.path.join(folder, ""))
+    for line in read_ignore_patterns(io.BytesIO(file.read_bytes().removeprefix(codecs.BOM_UTF8))):
+        glob = line.removeprefix(b"!").removesuffix(b"/")
+        with suppress(MalformedPattern, re.error):  # Git passes over a malformed line too.
+            pattern = re.compile(translate(glob.removeprefix(b"/")), re.DOTALL)
+            rules.append(Rule(start, pattern, not line.startswith(b"!"), line.endswith(b"/"), b"/" in glob))
     return tuple(rules)
 
 

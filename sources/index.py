@@ -23,8 +23,9 @@ _AT_ONCE = 8
 class _Item(msgspec.Struct):
     name: str = ""
     type: str = ""
-    url: str = ""
-    digest: str = ""
+    # An entry of a type that is unknown here may give these any shape.
+    url: object = ""
+    digest: object = ""
 
     @property
     def label(self) -> str:
@@ -81,10 +82,10 @@ class IndexAdapter(Adapter):
         def get(item: _Item) -> IO[bytes]:
             file = self.temporary_file()
             try:
-                session.download(item.url, file)
+                session.download(str(item.url), file)
             except SourceError as error:
                 raise SourceError(f"cannot get {item.name}: {error}", error.retry_after) from None
-            if f"sha256:{sha256(file)}" != item.digest.lower():
+            if f"sha256:{sha256(file)}" != str(item.digest).lower():
                 raise SourceError(
                     f"{item.name} does not match its digest in {self.location.url}: "
                     "the next sync tries again; if it persists, tell the index's owner"

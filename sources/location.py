@@ -10,14 +10,11 @@ from sources.errors import SourceError
 ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar", ".tar.xz", ".tar.bz2", ".zip")
 _INDEX_SUFFIX = "/.well-known/agent-skills/index.json"
 _SCP = r"(?:[\w.+-]+@[\w.-]+|[\w-]+(?:\.[\w-]+)+):(?!//)"
-_CONTROL = r"[\x00-\x1f\x7f]"
 _HOST = r"(?:[\w.-]+\.[A-Za-z]{2,}|\d+(?:\.\d+){3}|localhost)(?::\d+)?"
 # A raw '/', '?' or '#' in a password ends the host early, and the rest of the password would be shown as a path.
 _SPLIT_PASSWORD = rf"[^/]*://[^/?#]*:[^/?#]*[/?#].*@{_HOST}/"
 _MISTYPED_URL = rf"(?i)https?(:|//)|.*://|[^\\@]+:[^\\]+@[\w.-]+([:/]|$)|[^/\\]+@{_HOST}/"
-_BAD_AUTHORITY = (
-    "a source's URL has a malformed host or port: check it, and percent-encode '/', '#' and '?' in a password"
-)
+_BAD_AUTHORITY = "a source's URL has a malformed host or port: check it, and percent-encode / # ? and @ in a password"
 _FORGE_PAGES = (
     r"(/.+?)/-/(tree|blob)/(.+)",
     r"(/[^/]+/.+?)/(tree|blob|src/branch|src/tag|src/commit)/(.+)",
@@ -85,10 +82,9 @@ def is_commit_id(ref: str) -> bool:
 def parse(text: str, *, base: str = "", ref: str = "", path: str = "") -> Location:
     """`ref` and `path` come from a config file, and relative paths count from `base`."""
     text = text.strip()
-    if not text.partition("#")[0] or re.search(_CONTROL, unquote(text) + ref + path):
-        raise SourceError("a source is empty or holds a control character: give a URL or a folder's path")
-    if not (text + ref + path).isascii() and re.search(r"[\ud800-\udfff]", text + ref + path):
-        raise SourceError("a source is not valid UTF-8: rename it, or reach it through a link")
+    if not text.partition("#")[0]:
+        raise SourceError("a source is empty: give a URL or a folder's path")
+    _check_text(text + ref + path)
     if "@" in text and re.match(_SPLIT_PASSWORD, text):
         raise SourceError(_BAD_AUTHORITY)
     if os.path.exists(_on_disk(text, base)):
@@ -98,6 +94,7 @@ def parse(text: str, *, base: str = "", ref: str = "", path: str = "") -> Locati
         if fragment and "://" not in address and re.match(rf"[^#]*:.*@{_HOST}/", text):
             raise SourceError(_BAD_AUTHORITY)
         found = _classify(address, base)
+        _check_text(found.address + found.ref + found.path)  # These may have been percent-decoded.
     typed_ref, _, typed_path = fragment.partition(":")
     if found.pasted and re.fullmatch(r"readme.*|L\d+(-L?\d+)?", fragment):
         typed_ref = ""
@@ -112,6 +109,11 @@ def parse(text: str, *, base: str = "", ref: str = "", path: str = "") -> Locati
         if is_commit_id(head):
             return Location("git", found.address, head.lower(), rest)
     return found._replace(ref=ref, path=_checked_path(path or typed_path or found.path))
+
+
+def _check_text(text: str) -> None:
+    if not text.isprintable() and re.search(r"[\x00-\x1f\x7f\ud800-\udfff]", text):
+        raise SourceError("a source holds a control character, or is not UTF-8: retype it, or rename its folder")
 
 
 def _classify(address: str, base: str) -> Location:

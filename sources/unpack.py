@@ -30,6 +30,7 @@ _BROKEN = (
     IndexError,
     struct.error,
 )
+_MEMBER_COST = 2048  # A header is slow to parse, so even an empty member counts towards the expansion limit.
 _EXTENSIONS = (tarfile.XHDTYPE, tarfile.XGLTYPE, b"X", tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
 
 
@@ -76,16 +77,20 @@ class Unpacker:
         self._bytes.add(size)
         if size > self._limits.file_size:
             return Entry(kind, _store_marker(self._objects))
-        self._kept += size
-        check_expansion(self._limits, self._packed, self._kept)
+        self._keep(size)
         stream = open_member()
         return Entry(kind, store(self._objects, BLOB, stream.read(size + 1) if stream else b""))
+
+    def _keep(self, size: int) -> None:
+        self._kept += size
+        check_expansion(self._limits, self._packed, self._kept)
 
     def _read_tar(self, file: IO[bytes], members: dict[str, Entry]) -> None:
         with tarfile.open(fileobj=file, encoding="utf-8", tarinfo=_Header) as tar:
             while member := tar.next():
                 tar.members.clear()  # type: ignore[attr-defined]
                 self._files.add(1)
+                self._keep(_MEMBER_COST + len(member.name))
                 if member.size < 0 or tar.offset < member.offset_data:
                     raise tarfile.ReadError
                 # Headers count too, and so does the data of a member that is passed over.

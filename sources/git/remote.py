@@ -141,7 +141,7 @@ class _PackRemote:
         self._received = Meter(adapter.limits, "download_size")
 
     def refs(self, prefixes: Sequence[str]) -> dict[str, str]:
-        with self._explained(SourceError, self._advice):
+        with self._explained(self._advice):
             result = self._client.get_refs(self._path, ref_prefix=[prefix.encode() for prefix in prefixes])
         if result.object_format not in (None, "sha1"):
             raise unsupported_ids()
@@ -155,7 +155,9 @@ class _PackRemote:
                 self._received.add(len(data))
                 return file.write(data)
 
-            with self._explained(UnavailableError, "the next sync tries again"):
+            with self._explained(
+                "the transfer broke off, and the next sync tries again", refused=lambda: not file.tell()
+            ):
                 self._client.fetch_pack(
                     self._path,
                     lambda refs, depth=None: [want.encode() for want in wants],
@@ -171,7 +173,7 @@ class _PackRemote:
             inflate(file, self._adapter.objects, self._adapter.limits)
 
     @contextmanager
-    def _explained(self, kind: type[SourceError], advice: str) -> Iterator[None]:
+    def _explained(self, advice: str, refused: Callable[[], bool] = lambda: False) -> Iterator[None]:
         try:
             yield
         except (FileNotFoundError, PermissionError) as error:
@@ -181,4 +183,5 @@ class _PackRemote:
         except (GitProtocolError, NotGitRepository, ConnectionError, *_MALFORMED) as error:
             said = b" ".join(error.stderr_lines or ()) if isinstance(error, HangupException) else b""
             cause = scrub(said.decode("utf-8", "replace") or str(error))
+            kind = UnavailableError if refused() else SourceError
             raise kind(f"cannot fetch {self._adapter.location.url} ({cause}): {advice}") from None
