@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from skillpack.errors import UsageError
-from skillpack.formats.skill import shorten
+from skillpack.formats.descriptions import shorten
 from skillpack.server.text import TEXT_LIMIT
 from skillpack.server.tools import Json, text_result
 from skillpack.toolkit.kinds import as_json

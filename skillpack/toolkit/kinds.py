@@ -61,8 +61,10 @@ def _array(item: str) -> Schema:
 def _union(options: list[str]) -> Schema | None:
     options = [option for option in options if _TYPES.get(option.lower()) != "null"]
     schemas = [schema for option in options if (schema := schema_of(option)) is not None]
-    if len(schemas) < len(options):
-        return _enum(options) if all(re.fullmatch(r"[\w.-]+|\W.*\W", option) for option in options) else None
+    names_a_type = any(option.lower() in (*_SPELLINGS, "str", "int", "bool", "float") for option in options)
+    if len(schemas) < len(options) or ("json" in options and not names_a_type):  # `json | text` are two formats.
+        are_values = not names_a_type and all(re.fullmatch(r"[\w.-]+|\W.*\W", option) for option in options)
+        return _enum(options) if are_values else None
     distinct = [schema for index, schema in enumerate(schemas) if schema not in schemas[:index]]
     return {"anyOf": distinct} if len(distinct) > 1 else next(iter(distinct), None)
 

@@ -24,6 +24,7 @@ _COLUMNS = {
 _NOTHING = ("", "-", "--", "---", "\u2013", "\u2014", "n/a", "none", "null", "nil", "(none)", "required", "(required)")
 _TICKS = ("\u2713", "\u2714", "\u2705", "\u2611", "x", "[x]", "*", "required", "mandatory", "always")
 _CROSSES = ("\u2717", "\u2718", "\u274c", "\u2716", "\u00d7", "\u2610", "[ ]", "optional", *_NOTHING[:10])
+_MOST_UNITED = 20
 _MARK = re.compile(r"(?i)[*_]{0,2}[(\[](required|optional)[)\]][*_]{0,2}|, ?(required|optional)\b")
 
 
@@ -121,11 +122,13 @@ def _from_tables(section: Sequence[Line], note: Note) -> Iterator[Parameter]:
         columns: list[str] = []
         found: list[Parameter] = []
         for row in table.rows:
-            if (header := _header(row.cells)) and (not columns or header == columns):
-                columns = header
-            elif columns and any(row.cells[1:]):
+            if not columns:
+                columns, heading = _header(row.cells), row.cells
+            elif row.cells == heading:
+                continue
+            elif any(row.cells[1:]):
                 found.append(from_cells(_by_column(row.cells, columns), row.number))
-            elif columns and any(row.cells) and not row.cells[0].startswith("**"):  # A bold one titles a group.
+            elif any(row.cells) and not row.cells[0].startswith("**"):  # A bold one titles a group.
                 found.append(from_cells({"name": row.cells[0]}, row.number))
         if not found and not columns and len(table.rows) > 1:
             fix = "Head its columns Name, Type, Required, Default and Description."
@@ -147,7 +150,7 @@ def _header(cells: list[str]) -> list[str]:
 def _by_column(cells: list[str], columns: list[str]) -> dict[str, str]:
     """Surplus cells come from pipes that were not escaped: in a union of types, or else in the last column."""
     cells = list(cells)
-    while len(cells) > len(columns) and "type" in columns[:-1]:
+    for _ in range(min(len(cells) - len(columns), _MOST_UNITED) if "type" in columns[:-1] else 0):
         at = columns.index("type")
         if not (kinds.schema_of(cells[at + 1]) or cells[at + 1] in ("null", "None") or _is_quoted(cells[at : at + 2])):
             break
