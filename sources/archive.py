@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from contextlib import closing
 from typing import IO
 
 from sources.adapter import Adapter, Revision
@@ -30,11 +29,9 @@ class ArchiveAdapter(Adapter):
             return self._read(file, previous)._replace(validators=validators)
 
     def _download(self, previous: Revision | None) -> Revision:
-        from sources.http import Session, web_page
+        from sources.http import downloaded, web_page
 
-        session = Session(self.location.address, self.access, self.limits, self.progress)
-        with closing(session), self.temporary_file() as file:
-            validators = session.download(self.location.address, file, previous.validators if previous else ())
+        with downloaded(self, previous) as (_, file, validators):
             if validators is None:
                 assert previous
                 return previous

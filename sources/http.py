@@ -15,6 +15,7 @@ import httpx
 
 from sources import credentials
 from sources.access import Access
+from sources.adapter import Adapter, Revision
 from sources.credentials import scrub
 from sources.errors import SourceError
 from sources.limits import MIB, Limits, Meter
@@ -27,6 +28,7 @@ _DENIED = (401, 403, 404)  # Forges answer 404 for a private repo.
 _HOW_TO_SIGN_IN = (
     "set SKILLPACK_SOURCE_TOKEN, or token_env or token_file for this source in the config file, or use an SSH address"
 )
+Validators = tuple[tuple[str, str], ...]
 
 
 class Session:
@@ -77,9 +79,7 @@ class Session:
                     self._progress(f"received {self._received.total // MIB} MB")
                 yield chunk
 
-    def download(
-        self, url: str, file: IO[bytes], validators: tuple[tuple[str, str], ...] = ()
-    ) -> tuple[tuple[str, str], ...] | None:
+    def download(self, url: str, file: IO[bytes], validators: Validators = ()) -> Validators | None:
         """Write a file's own bytes and return its validators, or None where the given ones still hold."""
         response = self.request(url, dict(validators))
         if response.status_code == 304 and validators:
@@ -166,6 +166,15 @@ class Session:
             raise SourceError(f"cannot fetch {self._shown} ({scrub(str(error))}): {advice(error)}") from None
 
 
+@contextmanager
+def downloaded(adapter: Adapter, previous: Revision | None) -> Iterator[tuple[Session, IO[bytes], Validators | None]]:
+    """The file at an adapter's address. With no validators, it is empty: `previous` is still current."""
+    address = adapter.location.address
+    session = Session(address, adapter.access, adapter.limits, adapter.progress)
+    with closing(session), adapter.temporary_file() as file:
+        yield session, file, session.download(address, file, previous.validators if previous else ())
+
+
 def _is_sign_in_page(response: httpx.Response, asked: httpx.URL) -> bool:
     """Some hosts ask for a credential with a redirect to a page, and Azure with a page of status 203."""
     elsewhere = response.url.path.rpartition("/")[2] != asked.path.rpartition("/")[2]
@@ -180,7 +189,7 @@ def web_page(url: str, expected: str) -> SourceError:
     )
 
 
-def _validators(headers: httpx.Headers) -> tuple[tuple[str, str], ...]:
+def _validators(headers: httpx.Headers) -> Validators:
     if (etag := headers.get("etag")) and etag.isascii():
         return (("If-None-Match", etag),)
     # A date counts whole seconds, so it cannot vouch for a file that changed in the second in which it was served.

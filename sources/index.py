@@ -2,7 +2,6 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from typing import IO
 
 import msgspec
@@ -11,7 +10,7 @@ from sources.adapter import Adapter, Revision
 from sources.archive import sha256
 from sources.credentials import scrub
 from sources.errors import SourceError
-from sources.http import Session, web_page
+from sources.http import Session, downloaded, web_page
 from sources.limits import Meter, exceeded
 from sources.objects import store_folder
 from sources.tree import FOLDER, Entry
@@ -38,9 +37,7 @@ class _Index(msgspec.Struct):
 
 class IndexAdapter(Adapter):
     def fetch(self, previous: Revision | None, wanted: str = "") -> Revision:
-        session = Session(self.location.address, self.access, self.limits, self.progress)
-        with closing(session), self.temporary_file() as file:
-            validators = session.download(self.location.address, file, previous.validators if previous else ())
+        with downloaded(self, previous) as (session, file, validators):
             if validators is None:
                 assert previous
                 return previous

@@ -7,7 +7,7 @@ from sources.credentials import scrub
 from sources.errors import SourceError
 from sources.git.refs import Target, resolve
 from sources.git.remote import Remote, UnavailableError, connect
-from sources.objects import COMMIT, TAG, TREE, StoredTree, parse_folder, pointee
+from sources.objects import COMMIT, OVERSIZE, TAG, TREE, StoredTree, parse_folder, pointee
 from sources.tree import FILES, FOLDER, LINK, Entry, Tree
 
 _WANTS_PER_REQUEST = 20_000
@@ -24,6 +24,9 @@ class GitAdapter(Adapter):
             self.progress(f"fetching {target.commit[:12]}")
             root, subject = self._fetch_commit(remote, target, previous)
             revision = Revision(target.commit, root, target.path, subject, parts + tag)
+            if remote.lost_blobs:
+                for key in self._missing_blobs(Entry(FOLDER, root), Entry(FOLDER, previous.root) if previous else None):
+                    self.objects.put(bytes.fromhex(key), OVERSIZE, b"")
             if target.path or not remote.sends_blobs:
                 before = self.tree(previous).base_entry if previous and previous.path == target.path else None
                 self._fetch_blobs(remote, self.tree(revision).base_entry, before)

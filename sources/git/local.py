@@ -16,7 +16,7 @@ from sources.tree import FOLDER
 
 
 class LocalRemote:
-    sends_blobs = False
+    sends_blobs = lost_blobs = False
 
     def __init__(self, path: str, adapter: Adapter) -> None:
         try:

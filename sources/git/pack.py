@@ -16,10 +16,11 @@ from sources.objects import BLOB, OVERSIZE, Objects, hasher, store
 _CHECKSUM_SIZE = 20
 
 
-def inflate(file: IO[bytes], objects: Objects, limits: Limits) -> None:
+def inflate(file: IO[bytes], objects: Objects, limits: Limits) -> bool:
     """Dulwich's own reader inflates an object before anyone can look at its size; this one looks first.
 
     A delta that has no base here, or would be too large, is left out: whoever needs it asks for it whole.
+    Returns whether any was left out for its own or its base's size.
     """
     file.flush()
     try:
@@ -28,7 +29,7 @@ def inflate(file: IO[bytes], objects: Objects, limits: Limits) -> None:
                 whole = hashlib.sha1(view[:-_CHECKSUM_SIZE], usedforsecurity=False).digest() == pack[-_CHECKSUM_SIZE:]
             if not whole or pack[:4] != b"PACK":
                 raise ValueError
-            _Reader(pack, objects, limits).read_all()
+            return _Reader(pack, objects, limits).read_all()
     except (ValueError, IndexError, KeyError, zlib.error, ApplyDeltaError):
         raise SourceError("the host sent a cut or malformed pack: the next sync tries again") from None
 
@@ -38,10 +39,11 @@ class _Reader:
         self._pack, self._objects, self._limits = pack, objects, limits
         self._bytes = Meter(limits, "unpacked_size")
         self._position, self._held = 12, 0
+        self._left_out = False
         self._keys: dict[int, bytes] = {}
         self._waiting: dict[int | bytes, list[tuple[int, bytes]]] = {}
 
-    def read_all(self) -> None:
+    def read_all(self) -> bool:
         count = int.from_bytes(self._pack[8:12])
         if count > self._limits.file_count + 2:
             raise exceeded(self._limits, "file_count")
@@ -63,6 +65,7 @@ class _Reader:
                     self._waiting.setdefault(base, []).append((offset, delta))
                 elif (data := self._apply(stored, delta)) is not None:
                     self._keep(offset, stored[0], data)
+        return self._left_out
 
     def _hold(self, size: int) -> None:
         self._held += size
@@ -82,6 +85,7 @@ class _Reader:
         size = _result_size(delta)
         self._bytes.add(size)
         if base[0] == OVERSIZE or size > self._limits.file_size:
+            self._left_out = True
             return None
         self._hold(size)
         return b"".join(apply_delta(base[1], delta))
@@ -89,6 +93,7 @@ class _Reader:
     def _pass_over(self, kind: int, size: int) -> None:
         if kind not in (BLOB, OFS_DELTA, REF_DELTA):
             raise exceeded(self._limits, "file_size")
+        self._left_out = True
         digest = hasher(BLOB, size)
         for chunk in self._chunks(size):
             digest.update(chunk)

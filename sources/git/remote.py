@@ -27,6 +27,8 @@ _MALFORMED = (AssertionError, ValueError, LookupError, TypeError)
 class Remote(Protocol):
     sends_blobs: bool
     """Whether a commit comes with its blobs when they are asked for."""
+    lost_blobs: bool
+    """Whether blobs were left out for their size, by a host that cannot be asked for one alone."""
 
     def refs(self, prefixes: Sequence[str]) -> dict[str, str]:
         """Object ids by ref name. What an annotated tag points to stands under `NAME^{}`."""
@@ -133,7 +135,7 @@ class _Haves:
 
 
 class _PackRemote:
-    sends_blobs = True
+    sends_blobs, lost_blobs = True, False
 
     def __init__(self, client: GitClient, path: str, adapter: Adapter, advice: str) -> None:
         self._client: Any = client
@@ -170,7 +172,8 @@ class _PackRemote:
             if not file.tell():
                 raise UnavailableError(f"{self._adapter.location.url} sent nothing: the next sync tries again")
             self._adapter.progress("unpacking")
-            inflate(file, self._adapter.objects, self._adapter.limits)
+            left_out = inflate(file, self._adapter.objects, self._adapter.limits)
+            self.lost_blobs = left_out and self._client.protocol_version != 2
 
     @contextmanager
     def _explained(self, advice: str, refused: Callable[[], bool] = lambda: False) -> Iterator[None]:

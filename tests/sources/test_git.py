@@ -112,12 +112,15 @@ def test_ssh_uses_the_users_config_on_both_protocols_and_never_prompts(product, 
     askpass.chmod(0o755)
     with closing(Sshd(tmp_path / "ssh")) as sshd:
         env = {"GIT_SSH_COMMAND": sshd.command, "SSH_ASKPASS": str(askpass), "SSH_ASKPASS_REQUIRE": "force"}
+        env["SSH_AUTH_SOCK"] = sshd.agent
         new, old = repo.url.replace("file://", f"ssh://127.0.0.1:{sshd.port}"), f"{sshd.user}@old:{repo.path}"
         cases = {
             "new": (f"{new}#:skills", third),
             "old": (old, third),
             "commit": (f"git+forge:{repo.path}#{first}", first),
             "tag": (f"{old}#v2:skills", second),
+            "agent": (f"ssh://agent{repo.path}", third),
+            "no-tip": (f"{old}#{first}", ["protocol v2"]),
             "stranger": (f"ssh://stranger{repo.path}", ["Host key verification failed", "known_hosts"]),
             "keyless": (f"ssh://keyless{repo.path}", ["Permission denied", "SSH agent"]),
             "absent": (f"{new}-absent", ["does not appear to be a git repository"]),

@@ -94,6 +94,14 @@ def test_a_file_past_file_size_is_left_out_until_the_limit_is_raised(product, ho
     assert len(served_files(product, configure(product, {"org": repo.url}, limits={"file_size": "1MB"}))) == 4
 
 
+def test_large_files_sent_as_deltas_do_not_fail_a_source_on_protocol_v0(product, host):
+    host.protocol_v2 = False
+    large = random.Random(1).randbytes(6000)
+    repo = host.repo(files={**skills("alpha"), "skills/alpha/a.bin": large, "skills/alpha/b.bin": large + b"!"})
+    config = configure(product, {"org": f"{repo.url}#:skills"}, limits={"file_size": 5000})
+    assert codes(product, config) == dict.fromkeys(["alpha/a.bin", "alpha/b.bin"], "file-too-large")
+
+
 def test_archive_bombs_are_refused_under_a_small_memory_cap(product, host):
     zeros = gzip.compress(bytes(8 * MIB))  # A gzip file may be many of them in a row.
     with zipfile.ZipFile(lying := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:

@@ -8,6 +8,7 @@ import socket
 import socketserver
 import ssl
 import subprocess
+import tempfile
 import threading
 from contextlib import suppress
 from urllib.parse import urlsplit
@@ -99,7 +100,11 @@ class _Relay(socketserver.StreamRequestHandler):
 
 
 class Sshd:
-    """OpenSSH's server. The client's config knows it as `forge` (protocol v2), `old` (v0), `stranger` and `keyless`."""
+    """OpenSSH's server, which the client's config knows under any name.
+
+    As `old` it speaks protocol v0, as `stranger` its key is unknown, as `keyless` it is offered no key, and as `agent`
+    only the agent's.
+    """
 
     def __init__(self, folder):
         sshd, self.user = program("sshd"), getpass.getuser()
@@ -120,8 +125,9 @@ class Sshd:
         (folder / "known_hosts").write_text("ours " + (folder / "host.pub").read_text())
         (folder / "ssh_config").write_text(
             f"Host old\nPort {old_port}\nHost stranger\nHostKeyAlias unknown\nHost keyless\nPubkeyAuthentication no\n"
-            f"Host *\nHostName 127.0.0.1\nPort {self.port}\nHostKeyAlias ours\nIdentityFile {folder}/user\n"
+            f"Host *\nHostName 127.0.0.1\nPort {self.port}\nHostKeyAlias ours\n"
             f"UserKnownHostsFile {folder}/known_hosts\nKexAlgorithms curve25519-sha256\n"
+            f"Host agent\nIdentityFile {folder}/absent\nHost * !agent\nIdentityFile {folder}/user\n"
         )
         self.command = f"ssh -F {folder}/ssh_config"
         log = folder / "log"
@@ -133,7 +139,14 @@ class Sshd:
             return log.read_text().count("Server listening") == 2
 
         until(listening, "sshd")
+        self._sockets = tempfile.TemporaryDirectory()  # A socket's path must be short.
+        self.agent = os.path.join(self._sockets.name, "agent")
+        self._agent = subprocess.Popen([program("ssh-agent"), "-D", "-a", self.agent], stdout=subprocess.DEVNULL)
+        add = [program("ssh-add"), "-q", folder / "user"]
+        until(lambda: subprocess.run(add, env={"SSH_AUTH_SOCK": self.agent}).returncode == 0, "the agent")
 
     def close(self):
-        self._process.terminate()
-        self._process.wait()
+        for process in (self._process, self._agent):
+            process.terminate()
+            process.wait()
+        self._sockets.cleanup()
