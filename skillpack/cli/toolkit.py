@@ -67,6 +67,9 @@ class _Input:
             documents.judge(one, strict=self._mode == "strict")
         return found
 
+    def sync_errors(self) -> list[str]:
+        return [standing.error for standing in self._library.snapshot.standings] if self._library else []
+
     def failed(self, found: list[Declaration], *, warn: bool = False) -> bool:
         """Says why, on standard error."""
         faults = [fault for one in found for fault in one.diagnostics]
@@ -113,8 +116,10 @@ def build(words: list[str], flags: Flags) -> int:
     changed, built = threading.Event(), None
     with suppress(KeyboardInterrupt), given.opened(changed.set):
         while True:
-            if (found := given.read()) != built:
-                _build(given, built := found, out, flags)
+            found = given.read()
+            if (state := (found, given.sync_errors())) != built:
+                built = state
+                _build(given, found, out, flags)
             changed.wait()
             changed.clear()
     return 0

@@ -39,10 +39,12 @@ def lines_of(body: str, first_number: int = 1) -> list[Line]:
     lines: list[Line] = []
     fence, in_comment = "", False
     for number, typed in enumerate(re.split(r"\r\n|\r|\n", body), first_number):
-        text, marks = typed.rstrip(), _FENCE.match(typed)
-        if not fence and (in_comment or text.lstrip().startswith("<!--")):
+        text = typed.rstrip()
+        if not in_comment and (not text or text[0].isalnum() or text[0] == "|"):  # Most lines, spared the patterns.
+            lines.append(Line(number, text, bool(fence)))
+        elif not fence and (in_comment or text.lstrip().startswith("<!--")):
             in_comment = "-->" not in text
-        elif fence or marks:
+        elif (marks := _FENCE.match(text)) or fence:
             if marks and (not fence or (marks[1].startswith(fence) and marks.end() == len(text))):
                 fence = "" if fence else marks[1]
             lines.append(Line(number, text, code=True))

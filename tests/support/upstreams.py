@@ -1,4 +1,4 @@
-"""Servers on the SDK for the bridge to reach: `python upstreams.py plain|lazy|many [streamable-http|sse PORT]`."""
+"""Servers on the SDK for the bridge to reach: `python upstreams.py KIND [streamable-http|sse PORT]`."""
 
 import itertools
 import os
@@ -56,6 +56,18 @@ def plain(server):
     server.add_tool(add, name="delete_all")
 
 
+def modern(server):
+    """Has no handshake."""
+
+    async def refuse_handshake(context, call_next):
+        if context.method == "initialize":
+            raise MCPError(types.METHOD_NOT_FOUND, "Method not found")
+        return await call_next(context)
+
+    plain(server)
+    server.middleware.append(refuse_handshake)
+
+
 def lazy(server):
     tree = {
         "": {"children": {"code": {"overview": "Coding"}, "admin": {"overview": "Danger"}}, "tools": {}},
@@ -111,5 +123,5 @@ if __name__ == "__main__":
         with open(starts, "a") as file:
             print(os.getpid(), file=file)
     server = MCPServer(kind)
-    {"plain": plain, "lazy": lazy, "many": many}[kind](server)
+    {"plain": plain, "modern": modern, "lazy": lazy, "many": many}[kind](server)
     server.run(listening[0], port=int(listening[1])) if listening else server.run()

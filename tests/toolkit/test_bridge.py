@@ -103,6 +103,11 @@ def test_http_upstreams_get_their_headers_and_survive_a_restart(product, listen)
     assert about(session, "web")["pid"] == process.pid
 
 
+def test_an_upstream_without_a_handshake_is_reached_too(product):
+    session = product.stdio(product.config({"upstreams": {"new": command("modern")}})).open()
+    assert text(execute(session, "new.add", a=2, b=2)) == "4"
+
+
 def test_skills_keep_working_while_upstreams_are_down(product, host):
     host.fail(401)
     servers = {

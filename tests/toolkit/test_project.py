@@ -108,9 +108,13 @@ def test_a_build_that_cannot_be_right_writes_nothing(product, tmp_path):
 def test_watch_follows_a_file_and_a_repo(product, host, tmp_path):
     file, out = write(tmp_path / "in", {"a.md": skill("a")}) / "a.md", tmp_path / "out"
     repo = host.repo(files={"b/SKILL.md": skill("b")})
+    product.run("sync", repo.url)
+    host.fail()
     process = product.spawn(
         "build", file, repo.url, "--out", out, "--watch", "--poll", "0.1", stdout=subprocess.DEVNULL
     )
+    until(lambda: "nothing was written" in process.log.read_text())
+    host.recover()
     until((out / "tools.json").exists)
     file.write_text(skill("a", description="Edited."))
     until(lambda: "Edited." in (out / "tools.json").read_text())

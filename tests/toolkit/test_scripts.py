@@ -12,7 +12,7 @@ import pytest
 from tests.support.product import text, until
 from tests.support.programs import program
 from tests.support.tools import BUILT_IN, TOKENS, auth, tool_names
-from tests.support.trees import skill, write
+from tests.support.trees import Script, skill, write
 
 LOOK = """
 import json, os, sys, urllib.request
@@ -41,6 +41,7 @@ SCRIPTS = {
     "subprocess.Popen([sys.executable, '-c', 'import signal; signal.pause()', sys.argv[1]])\nsignal.pause()",
     "big": "data = bytearray(400 << 20)",
     "brood": "import os, signal\nos.fork(); os.fork()\ndata = b'x' * (50 << 20)\nsignal.pause()",
+    "crowd": "import os\nfor _ in range(70): os.posix_spawnp('sleep', ['sleep', '60'], {})\nos.wait()",
     "chatty": "import signal\nprint('é' * 5_000_000)\nsignal.pause()",
 }
 
@@ -75,7 +76,8 @@ def test_a_script_gets_its_params_and_only_what_its_source_grants(sandbox, produ
     grants = {"network": True, "env": ["TEST_GRANTED"], "python": "../env/bin/python"}
     sources = [source(tmp_path, "plain"), source(tmp_path, "trusted", scripts=grants)]
     config = product.config({"sources": [*sources, source(tmp_path, "inert", run_scripts=False)]})
-    session = product.stdio(config, env={"TEST_GRANTED": "1", "TEST_SECRET": "2"}).open()
+    cache = tmp_path / "env/lib/cache"  # Within a folder that the sandbox shows.
+    session = product.stdio(config, "--cache-dir", cache, env={"TEST_GRANTED": "1", "TEST_SECRET": "2"}).open()
     assert tool_names(session) == [*BUILT_IN, "execute_skill_script"]
 
     result = session.call("execute_skill_script", skill_name="plain", script_name="echo.py", params={"a": "$(x) 'y'"})
@@ -85,7 +87,7 @@ def test_a_script_gets_its_params_and_only_what_its_source_grants(sandbox, produ
     assert run(session, "plain", "scripts/linked.py")["stdout"] == "shared\n"
 
     write(tmp_path / "env", {"beside.txt": "not a library"})
-    paths = [product.home, product.cache, tmp_path / "plain", tmp_path / "env/beside.txt"]
+    paths = [product.home, *cache.iterdir(), tmp_path / "plain", tmp_path / "env/beside.txt"]
     params = {"paths": list(map(str, paths)), "url": host.publish("ping", b"pong")}
     closed = {"sees": [], "variables": [], "network": False, "writes_skill": False, "writes_scratch": True}
     for _ in range(2):  # The scratch folder is new each time.
@@ -105,6 +107,7 @@ def test_a_script_gets_its_params_and_only_what_its_source_grants(sandbox, produ
 def test_scripts_are_held_to_their_limits(sandbox, product, tmp_path):
     sources = [
         source(tmp_path, "brief", scripts={"timeout": "1s"}),
+        source(tmp_path, "roomy"),
         source(tmp_path, "small", scripts={"memory": "128MB"}),
     ]
     server = product.serve(product.config({"sources": sources}))
@@ -114,6 +117,7 @@ def test_scripts_are_held_to_their_limits(sandbox, product, tmp_path):
     until(lambda: not running(marker + '"'), "the script's child to end")
     assert "MemoryError" in run(session, "small", "big")["stderr"]
     assert run(session, "small", "brood")["notes"] == ["It was stopped at the limit of 128 MB of memory."]
+    assert run(session, "roomy", "crowd")["notes"] == ["It was stopped at the limit of 64 processes."]
     chatty = run(session, "small", "chatty")
     assert chatty["stdout"] == "é" * 12_000 and "8 MB of output" in chatty["notes"][0]
 
@@ -122,7 +126,7 @@ def test_scripts_are_held_to_their_limits(sandbox, product, tmp_path):
             pool.submit(run, server.session(), "small", "wait", marker=marker)
         until(lambda: sum("-c" in line for line in running(marker + '"')) == 4, "four scripts to run")
         assert "busy" in run(session, "brief", "echo")
-        assert session.names() == ["brief", "small"]
+        assert session.names() == ["brief", "roomy", "small"]
         server.process.kill()
     until(lambda: not running(marker + '"'), "the scripts to end with their server")
 
@@ -136,6 +140,8 @@ def test_without_a_sandbox_only_an_unsandboxed_source_runs_and_only_for_its_grou
     server = product.serve(product.config({"sources": sources, "auth": auth()}), env=TOKENS | {"PATH": str(tmp_path)})
     insider, outsider = server.session(token="sre"), server.session(token="other")
     assert "Install bubblewrap" in run(insider, "boxed", "echo")
+    write(tmp_path, {"bwrap": Script("#!/bin/sh\necho 'No permissions to create a namespace' >&2; exit 1")})
+    assert "does not start (No permissions" in run(insider, "boxed", "echo")
     assert run(insider, "bare", "echo")["stdout"] == "got ['{}']\n"
     assert tool_names(outsider) == BUILT_IN
     assert "Unknown tool" in outsider.request("tools/call", {"name": "execute_skill_script"})["error"]["message"]
