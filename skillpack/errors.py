@@ -19,6 +19,10 @@ class CacheError(Exception):
     """The cache cannot be read or written."""
 
 
+class IndexingError(CacheError):
+    """The search index is built after its snapshot is published, and is not ready yet: ask again in a moment."""
+
+
 class DamagedError(CacheError):
     """A cache file no longer holds what was written to it: it must be deleted and filled again."""
 

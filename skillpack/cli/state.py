@@ -13,7 +13,7 @@ def sync(words: list[str], flags: Flags) -> int:
         with output.progress() as progress:
             for name, poller in library.pollers.items():
                 progress(name, "indexing")
-                poller.tidy_and_wait()
+                poller.tidy_and_wait(index=True)
         _print(library, flags)
         return report_failures(library)
 

@@ -95,16 +95,10 @@ def _report(made: list[pins.Pinned], flags: Flags) -> int:
     # Put the pinned revisions on record at once, so that `status` and a further rollback start from them.
     Library(settings_for([], flags)).take({one.source.name: one.served for one in made})
     if flags.get("json"):
-        entries = [
-            {"name": one.source.name, "revision": one.served.revision, "only_here": one.only_here} for one in made
-        ]
-        output.say_json({"pinned": entries})
-    for source, served, only_here in made:
+        output.say_json({"pinned": [{"name": one.source.name, "revision": one.served.revision} for one in made]})
+    for one in made:
         if not flags.get("json"):
-            output.say(f"pinned {source.name} at {served.revision} {served.subject}".rstrip())
-        if only_here:
-            output.complain(
-                f"only this cache holds that revision of {source.name}: "
-                "another machine, or an emptied cache, cannot serve it until it is published again"
-            )
+            output.say(f"pinned {one.source.name} at {one.served.revision} {one.served.subject}".rstrip())
+        if one.caveat:
+            output.complain(one.caveat)
     return 0

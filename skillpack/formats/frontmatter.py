@@ -15,7 +15,8 @@ _OPENING = re.compile(r"\s*---+[^\S\r\n]*(\r\n|\n|\r)")
 _CLOSING = re.compile(r"(?<=[\r\n])---+[^\S\r\n]*(\r\n|\n|\r|\Z)")
 _STANDARD_FENCE = re.compile(r"---[ \t]*(\r?\n)?")
 _KEY_LINE = re.compile(r"^([^\W\d][\w-]{0,63})[ \t]*:", re.MULTILINE)
-_ODD_BREAK = re.compile("[\x85\u2028\u2029\ufeff]|\r(?!\n)")
+_ODD_BREAK = re.compile("[\x85\u2028\u2029]|\r(?!\n)")
+_INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufeff\ufffe\uffff]")
 _KNOWN_KEYS = ("name", "description", "arguments", "argument-hint", "disable-model-invocation")
 
 
@@ -66,7 +67,7 @@ def read(path: str, data: bytes, limits: Limits) -> Document:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise FileError("not-utf8", f"the file is not UTF-8 (see line {line})", "Save it as UTF-8.") from None
-    if "\0" in text[:64]:
+    if "\0" in text[:4]:
         raise FileError("not-utf8", "the file is not UTF-8 (it holds NUL bytes)", "Save it as UTF-8.")
     if not text.strip():
         raise FileError("empty-file", "the file is empty", "Write it, or delete it.")
@@ -88,13 +89,14 @@ def _read_header(document: Document, opening: re.Match[str], limits: Limits) -> 
         return  # A horizontal rule.
     document.present, document.body = True, text[end.end() :]
     document.first_line = opening[0].count("\n") + 1
-    document.header = _ODD_BREAK.sub(lambda match: {"\r": "\n", "\ufeff": ""}.get(match[0], " "), header)
+    lines = _ODD_BREAK.sub(lambda match: "\n" if match[0] == "\r" else " ", header)
+    document.header = yaml12.with_plain_spaces(_INVISIBLE.sub("", lines))
     fences = opening[0], closing[0] if closing else ""
     if document.header != header or not all(map(_STANDARD_FENCE.fullmatch, fences)):
         document.repair(
             "frontmatter-layout",
-            "the frontmatter does not open on the first line, is not closed, or holds an unusual line break",
-            "Start the file with a line of ---, and close the frontmatter with another.",
+            "the frontmatter does not open on the first line, is not closed, or holds invisible characters",
+            "Start the file with a line of ---, close the frontmatter with another, and retype pasted lines.",
         )
     _read_fields(document, limits)
     for key in [key for key in document.fields if key != key.lower() and key.lower() in _KNOWN_KEYS]:

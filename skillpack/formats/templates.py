@@ -59,6 +59,8 @@ def fill_arguments(text: str, value: str) -> str:
 
 def fill_folders(body: str, folder: str, folder_name: str, plugin_root: str) -> str:
     """Put the skill's real folder in place of the variables that stand for it and for its plugin."""
+    if "{baseDir}" not in body and "CLAUDE_" not in body:
+        return body
     # A plugin's way to its own skill leads there even where the source holds only a part of the plugin.
     own = rf"(?:{PLUGIN_VARIABLE})/skills/{re.escape(folder_name)}(?![\w.-])|{_FOLDER_VARIABLE}"
     root = folder if plugin_root == "." else posixpath.normpath(posixpath.join(folder, plugin_root))

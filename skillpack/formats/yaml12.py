@@ -23,6 +23,12 @@ _NUMBER = re.compile(
 _LARGEST_EXACT_INTEGER = 2**53
 _LONGEST_KEY = 128
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_INDENT_AND_KEY = re.compile(r"^[ \xa0-]*+(?:[\w-]++:\xa0*)?", re.MULTILINE)
+
+
+def with_plain_spaces(text: str) -> str:
+    """Text pasted from a web page has no-break spaces where YAML needs plain ones. Those in values stay."""
+    return _INDENT_AND_KEY.sub(lambda match: match[0].replace("\xa0", " "), text) if "\xa0" in text else text
 
 
 class Parser:

@@ -32,8 +32,8 @@ def activate(call: Call, held: Held, *, header_only: bool = False, limit: int = 
     closing = "\n".join([*_guidance(call, held, skill, directory, header_only), f"</{tag}>"])
 
     def present(text: str) -> str:
-        if directory:
-            text = fill_folders(text, directory, posixpath.basename(held.item.path), skill.plugin_root)
+        if not header_only:  # With no directory, a relative path serves for read_resource and for a saved copy.
+            text = fill_folders(text, directory or ".", posixpath.basename(held.item.path), skill.plugin_root)
         return _OWN_TAGS.sub("&lt;", text.strip("\r\n\ufeff"))  # A skill cannot close its own wrapping.
 
     start, end = (0, skill.body_start) if header_only else (skill.body_start, len(data))

@@ -7,12 +7,13 @@ from contextlib import suppress
 from enum import Enum, auto
 from typing import TypeVar
 
-from skillpack.errors import DamagedError, MissingError
+from skillpack.errors import DamagedError, IndexingError, MissingError
 from skillpack.server.call import Call
 from skillpack.server.replies import Caller, Ticket
 from skillpack.server.tools import Toolset
 from skillpack.settings.model import Settings
 from skillpack.snapshots.library import Library
+from skillpack.snapshots.lookup import INDEX_PAUSE
 from skillpack.snapshots.states import Standing
 
 _T = TypeVar("_T")
@@ -64,6 +65,7 @@ class Service:
         if self.library.starting():
             await self._hold(ticket.caller, need)
         repaired = caught_up = False
+        asked_at = time.monotonic()
         while True:
             call = Call(self.library, ticket)
             try:
@@ -76,6 +78,10 @@ class Service:
                         raise
                     caught_up = True
                     await self._catch_up(ticket.caller)
+            except IndexingError:
+                if (waited := time.monotonic() - asked_at) > call.settings.timeout or self.closing:
+                    raise
+                await asyncio.sleep(min(INDEX_PAUSE + waited / 20, 1))
             except DamagedError as error:
                 if repaired:
                     raise

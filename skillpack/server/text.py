@@ -1,21 +1,23 @@
 """Text within a size, and files as text or as bytes."""
 
-import mimetypes
 import posixpath
-from functools import cache
 
 TEXT_LIMIT = 32_000
 """No tool's text is longer, in UTF-8 bytes."""
-_TEXT_TYPES = {
-    ".md": "text/markdown",
-    ".yaml": "application/yaml",
-    ".yml": "application/yaml",
-    ".toml": "application/toml",
+# Python's own table varies with its version and with the machine, and replicas must agree.
+_TYPES = {
+    **{f".{name}": f"text/{name}" for name in ("css", "csv", "html", "xml")},
+    **{f".{name}": f"image/{name}" for name in ("gif", "jpeg", "png", "webp")},
+    **{f".{name}": f"application/{name}" for name in ("json", "pdf", "toml", "yaml", "zip")},
+    **{f".{name}": f"font/{name}" for name in ("otf", "ttf", "woff", "woff2")},
+    ".jpg": "image/jpeg",
     ".js": "text/javascript",
-    ".mjs": "text/javascript",
-    ".ts": "text/plain",
-    ".rst": "text/x-rst",
-    ".webp": "image/webp",
+    ".md": "text/markdown",
+    ".py": "text/x-python",
+    ".sh": "application/x-sh",
+    ".svg": "image/svg+xml",
+    ".txt": "text/plain",
+    ".yml": "application/yaml",
 }
 
 
@@ -47,10 +49,4 @@ def as_text(path: str, data: bytes) -> str | None:
 
 def mime_type(path: str, *, is_text: bool = False) -> str:
     suffix = posixpath.splitext(path)[1].lower()
-    return _types().get(suffix) or ("text/plain" if is_text else "application/octet-stream")
-
-
-@cache
-def _types() -> dict[str, str]:
-    # A new table holds only Python's own types, so the machine's settings have no say.
-    return mimetypes.MimeTypes().types_map[True] | _TEXT_TYPES
+    return _TYPES.get(suffix) or ("text/plain" if is_text else "application/octet-stream")

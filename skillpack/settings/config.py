@@ -113,7 +113,9 @@ def _shape(file: Callable[[str], str]) -> Fields:
         "tokens": Many(Fields(token | {"admin": values.switch}, required=("name", "token_env"))),
         "oidc": Fields(oidc | {"admin_groups": _groups, "resource": _web_address}, required=("issuer", "audience")),
     }
-    limits = {name: values.count if name.endswith(("count", "depth")) else values.size for name in Limits._fields}
+    limits = {
+        name: values.count if name.endswith(("count", "depth", "expansion")) else values.size for name in Limits._fields
+    }
     return Fields(
         {
             "sources": Many(Fields(source, required=("url",), shorthand="url")),

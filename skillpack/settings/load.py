@@ -70,7 +70,7 @@ def _user_folder(kind: str) -> str:
 
 def _config_path(flags: Mapping[str, Any]) -> str:
     if flags.get("config"):
-        return os.path.abspath(os.path.expanduser(flags["config"]))
+        return os.path.abspath(os.path.expanduser(str(flags["config"])))
     default = os.path.join(_user_folder("config"), "config.yaml")
     return default if os.path.isabs(default) and os.path.exists(default) else ""
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from skillpack.errors import UsageError, suggestion
+from skillpack.formats.yaml12 import with_plain_spaces
 
 
 class Fields(NamedTuple):
@@ -43,7 +44,7 @@ class Section(dict[str, Any]):
 
 def load(path: str, text: str, shape: Fields) -> Section:
     try:
-        node = yaml.compose(text, getattr(yaml, "CBaseLoader", yaml.BaseLoader))
+        node = yaml.compose(with_plain_spaces(text), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
     except yaml.YAMLError as error:
         # The error's own text would quote the line, which may hold a password.
         mark, problem = getattr(error, "problem_mark", None), getattr(error, "problem", None) or "a control character"

@@ -29,7 +29,9 @@ class Job(NamedTuple):
     damaged: int | None = None
     """The identity of a store file that was found damaged."""
     tidy: str = ""
-    """A catalog to index, and then clean up around, in place of a sync."""
+    """A catalog to clean up around, in place of a sync."""
+    indexes: bool = True
+    """Whether to index that catalog first."""
 
 
 class Outcome(NamedTuple):

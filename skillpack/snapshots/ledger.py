@@ -39,6 +39,9 @@ class Ledger:
     def path(cache_root: str) -> str:
         return os.path.join(cache_root, "state.db")
 
+    def close(self) -> None:
+        self.database.close()
+
     def encode(self, value: object) -> bytes:
         return cache.seal(json.dumps(value).encode())
 

@@ -3,13 +3,15 @@
 import time
 from collections.abc import Collection
 
-from skillpack.errors import CacheError, UsageError
+from skillpack.errors import CacheError, IndexingError, UsageError
 from skillpack.snapshots.history import Kept
 from skillpack.snapshots.library import Library
 from skillpack.snapshots.states import snapshot_id
 from skillpack.snapshots.view import Held, Snapshot, View
 
-_INDEX_WAIT = 120
+INDEX_PAUSE = 0.03
+"""How long to leave an index that is being built before asking again."""
+_INDEX_RETRY = 5
 
 
 def at_version(library: Library, view: View, name: str, version: str) -> Held | None:
@@ -49,21 +51,16 @@ def find_kept(history: list[Kept], prefix: str) -> Kept:
 
 
 def search(library: Library, view: View, query: str) -> list[Held]:
-    """Best first. The index is built after its snapshot is published, so this may wait: call it in a thread."""
+    """Best first."""
     from skillpack.snapshots.search.ranking import NotIndexedError
 
-    started = time.monotonic()
-    asked_at = started - 1
-    while True:
-        try:
-            return [view.skills[name] for name in view.searcher.search(query)]
-        except NotIndexedError:
-            now = time.monotonic()
-        if now - started > _INDEX_WAIT:
-            raise CacheError("The search index is not ready. Try again shortly, or list the skills without a query.")
-        if now - asked_at >= 1:
-            asked_at = now
-            for part in view.parts:
-                if poller := library.pollers.get(part.source):
-                    poller.tidy(part.catalog.key)
-        time.sleep(min(0.01 + (now - started) / 10, 0.25))
+    try:
+        return [view.skills[name] for name in view.searcher.search(query)]
+    except NotIndexedError:
+        pollers = [(library.pollers.get(part.source), part.catalog.key) for part in view.parts]
+    if any(poller and poller.index_failed_at > time.monotonic() - _INDEX_RETRY for poller, _ in pollers):
+        raise CacheError("The search index could not be built: the log says why. List the skills without a query.")
+    for poller, catalog in pollers:
+        if poller:
+            poller.index(catalog)
+    raise IndexingError("The search index is still being built. Try again shortly, or list the skills without a query.")

@@ -20,8 +20,18 @@ from sources.location import is_commit_id
 class Pinned(NamedTuple):
     source: Source
     served: Served
-    only_here: bool
-    """Whether the source has moved on and cannot give this revision again."""
+    superseded: bool
+    """Whether the source has moved on from this revision."""
+
+    @property
+    def caveat(self) -> str:
+        """Whether another machine, or an emptied cache, could still get it."""
+        name = self.source.name
+        if not self.superseded:
+            return ""
+        if self.source.location.kind == "git":
+            return f"if a force-push has dropped that commit from {name}, only this cache holds it: push it to a tag"
+        return f"only this cache holds that revision of {name}: for other machines to serve it, publish it again"
 
 
 def require_lock(settings: Settings) -> None:
@@ -111,8 +121,7 @@ def _apply(settings: Settings, wanted: list[tuple[Source, str]], *, offline: boo
     made = []
     for source, revision in wanted:
         served = _check(source._replace(pin=Pin(revision, ""), problem=""), settings, offline)
-        only_here = source.location.kind != "git" and revision != _latest(source, settings)
-        made.append(Pinned(source, served, only_here))
+        made.append(Pinned(source, served, revision != _latest(source, settings)))
     with _editing(settings) as entries:
         for source, served, _ in made:
             entries[source.name] = lock.entry_for(source, Pin(served.revision, served.pin), settings.lock_path)

@@ -1,6 +1,7 @@
 """Keep one source in sync, on its own schedule and in its own thread."""
 
 import logging
+import math
 import os
 import random
 import threading
@@ -20,6 +21,7 @@ _LINGER = 5
 """A worker stays for the next sync only if that is due within this time: idle, it would only cost memory."""
 _HEAVY = 1.5
 _TIDY_TIMEOUT = 3600
+_REINDEX_AFTER = 10
 logger = logging.getLogger(__name__)
 
 
@@ -43,12 +45,14 @@ class Poller:
         self.plan = self.job, self._timeout, self.interval
         self.starting = True
         self.repairing = False
+        self.index_failed_at = -math.inf
+        self._cleaned_for = served.catalog if served else ""
         self._report, self._earlier, self._follow, self._progress = report, earlier, follow, progress
         self._wake, self._stopped = threading.Event(), False
         self._damaged: int | None = None
         self._workers: set[Worker] = set()
         self._idle: list[Worker] = []
-        self._tidying, self._tidied = threading.Lock(), ""
+        self._tidying, self._tidied, self._tidied_at = threading.Lock(), "", 0.0
         self._watcher: Watcher | None = None
         self._root = self._watched_root = self._real_root()
 
@@ -79,17 +83,25 @@ class Poller:
             self._root = root
             self.sync_now()
 
-    def tidy(self, catalog: str, worker: Worker | None = None) -> None:
+    def index(self, catalog: str) -> None:
+        """See that a catalog gets indexed. One that should be already is tried again only now and then."""
+        if catalog != self._tidied or time.monotonic() - self._tidied_at > _REINDEX_AFTER:
+            self._tidy_aside(catalog)
+
+    def _tidy_aside(self, catalog: str, worker: Worker | None = None) -> None:
         """Index a catalog and clean up, beside the polling, which never waits for it."""
         if self._tidying.acquire(blocking=False):
             threading.Thread(target=self._tidy, args=(catalog, worker), daemon=True).start()
         else:
             self._release(worker)
 
-    def tidy_and_wait(self) -> None:
-        if served := self.served:
-            self._tidying.acquire()
-            self._tidy(served.catalog, None)
+    def tidy_and_wait(self, *, index: bool) -> None:
+        """Without an index to build, there is something to do only where an older catalog has been replaced."""
+        if (served := self.served) and (index or self._cleaned_for not in ("", served.catalog)):
+            with self._tidying:
+                _, worker = self._in_worker(self.job._replace(tidy=served.catalog, indexes=index), _TIDY_TIMEOUT)
+                self._discard(worker)
+            self._cleaned_for = served.catalog
 
     def _run(self) -> None:
         job = self.job._replace(reuse_after=time.time() if self._follow and not self.served else 0)
@@ -103,6 +115,8 @@ class Poller:
             setbacks = setbacks + 1 if outcome.error or outcome.busy else 0
             self._watch(outcome.watch)
             self._rest(outcome, setbacks)
+        while self._idle:
+            self._discard(self._idle.pop())
 
     def _recall(self, earlier: State, served: Served) -> None:
         """After a change of settings, serve the same revision under the new ones without waiting for the host."""
@@ -123,7 +137,7 @@ class Poller:
         self.repairing = self.repairing and not repairs
         self._report(self, outcome, started)
         if self._follow and self.served and self.served.catalog != self._tidied:
-            self.tidy(self.served.catalog, worker)
+            self._tidy_aside(self.served.catalog, worker)
         else:
             self._release(worker)
         return outcome
@@ -133,8 +147,9 @@ class Poller:
             while catalog and not self._stopped:
                 outcome, worker = self._in_worker(self.job._replace(tidy=catalog), _TIDY_TIMEOUT, worker)
                 if outcome.error and not self._stopped:
+                    self.index_failed_at = time.monotonic()
                     logger.warning("cannot index %s: %s", self.source.name, outcome.error)
-                served, self._tidied = self.served, catalog
+                served, self._tidied, self._tidied_at = self.served, catalog, time.monotonic()
                 catalog = served.catalog if served and served.catalog != catalog else ""
         finally:
             self._tidying.release()

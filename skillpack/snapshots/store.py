@@ -79,6 +79,9 @@ class Store:
                 connection.executemany("INSERT OR IGNORE INTO objects VALUES (?, ?, ?, ?)", rows)
             self._pending, self._pending_bytes = {}, 0
 
+    def size(self) -> int:
+        return int(self.database.query("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0][0])
+
     def keep(self, record: Skill | Command) -> None:
         self.put(record_key(record.version), _OURS, msgspec.msgpack.encode(record))
 

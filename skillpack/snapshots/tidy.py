@@ -28,14 +28,12 @@ _TRIGGERS = re.compile(r"^#+[ \t]*Triggers?\b.*\n((?:(?!#).*\n?)*)", re.IGNORECA
 
 def tidy(job: Job, store: Store) -> None:
     catalog = Catalog(store, job.tidy)
-    with locked(store.folder, "index"):
-        if not store.has(bytes.fromhex(catalog.key)):
-            return
-        update_index(store.database, [item.version for item in catalog.manifest.skills], partial(_document, catalog))
-        ledger = Ledger(job.cache_dir, "")
-        with closing(ledger.database), suppress(Timeout):
-            _collect(store, ledger, catalog.key)
-    store.database.shrink()
+    if store.has(bytes.fromhex(catalog.key)):
+        if job.indexes:
+            with locked(store.folder, "index"):
+                versions = [item.version for item in catalog.manifest.skills]
+                update_index(store.database, versions, partial(_document, catalog))
+        collect(job, store)
 
 
 def _document(catalog: Catalog, version: str) -> Document:
@@ -48,16 +46,22 @@ def _document(catalog: Catalog, version: str) -> Document:
     return Document(skill.name, skill.description, " ".join([*keywords, triggers[1] if triggers else ""]), body)
 
 
-def _collect(store: Store, ledger: Ledger, current: str) -> None:
+def collect(job: Job, store: Store, *, after_failure: bool = False) -> None:
     """A sweep reads everything that is live, so a large store gets one only once it has grown by a share."""
-    size, swept = _size(store), store.note("swept", int)
-    if swept is None or (size > _ALWAYS_SWEEP_BELOW and size < swept * _GROWTH):
-        if swept is None:
+    size, swept = store.size(), store.note("swept", int)
+    with closing(ledger := Ledger(job.cache_dir, "")), suppress(Timeout):
+        if swept is None and not after_failure:  # All of a first sync is live.
             store.write_notes({"swept": size})
-            _remove_abandoned_stores(ledger)
-        return
+        elif size <= _ALWAYS_SWEEP_BELOW or size >= (swept or 0) * _GROWTH:
+            _sweep(store, ledger, job.tidy)
+            store.write_notes({"swept": store.size()})
+        _remove_abandoned_stores(ledger)
+    store.database.shrink()
+
+
+def _sweep(store: Store, ledger: Ledger, current: str) -> None:
     with ExitStack() as locks:
-        for activity in ("fetch", "build"):
+        for activity in ("index", "fetch", "build"):
             locks.enter_context(locked(store.folder, activity, timeout=_LOCK_SECONDS))
         served, versions = History(ledger).needed(store.name)
         catalogs, revisions = {current, *(one.catalog for one in served)}, {one.revision for one in served}
@@ -68,14 +72,8 @@ def _collect(store: Store, ledger: Ledger, current: str) -> None:
         with store.database.transaction() as connection:
             dead = [row for row in connection.execute("SELECT key FROM objects") if row[0] not in live]
             connection.executemany("DELETE FROM objects WHERE key = ?", dead)
-    prune_index(store.database, versions)
-    directories.remove_others(store.folder, versions)
-    store.write_notes({"swept": _size(store)})
-    _remove_abandoned_stores(ledger)
-
-
-def _size(store: Store) -> int:
-    return int(store.database.query("SELECT page_count * page_size FROM pragma_page_count, pragma_page_size")[0][0])
+        prune_index(store.database, versions)
+        directories.remove_others(store.folder, versions)
 
 
 def _sweep_notes(store: Store, revisions: set[str], catalogs: set[str]) -> list[tuple[str, str]]:

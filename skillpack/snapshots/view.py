@@ -84,6 +84,8 @@ class View:
 
     def file_near(self, held: Held, path: str) -> tuple[Held, File] | None:
         """A file of another skill in the same source, by its place in the tree as seen from `held`."""
+        if not path.startswith("../"):  # Its own files are those of its own version, and no others.
+            return None
         position = folder = posixpath.normpath(posixpath.join(held.item.path, path))
         while folder and not position.startswith(("../", "/")):
             folder = posixpath.dirname(folder)

@@ -93,7 +93,15 @@ def _run_in(root: str, name: str, job: Job, progress: Callable[[str], None]) -> 
             return Outcome()
         from skillpack.snapshots.sync import Sync
 
-        return Sync(job, store, progress).run()
+        before = store.size()
+        outcome = Sync(job, store, progress).run()
+        if outcome.error and store.size() > before:  # Nothing else would clean up behind a source that keeps failing.
+            from skillpack.snapshots.tidy import collect
+
+            with suppress(CacheError):
+                store.flush()
+                collect(job, store, after_failure=True)
+        return outcome
 
 
 def _discard(path: str, identity: int | None) -> None:

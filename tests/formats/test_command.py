@@ -22,7 +22,12 @@ Review {{change}}.{{#if focus}} Mind {{ focus }}{{#if change}}!{{/if}}{{/if}}{{u
 
 @pytest.mark.parametrize(
     "text",
-    [DECLARED, "\ufeff\n" + DECLARED.replace("\n", " \r\n"), DECLARED.replace("true", "yes").replace("name", "Name")],
+    [
+        DECLARED,
+        "\ufeff\n" + DECLARED.replace("\n", " \r\n"),
+        DECLARED.replace("  ", "\xa0 ").replace(": ", ":\xa0"),
+        DECLARED.replace("true", "yes").replace("name", "Name"),
+    ],
 )
 def test_a_declared_command_fills_in_its_arguments(read, text):
     command = read({"commands/folder/COMMAND.md": text}).commands["review"]

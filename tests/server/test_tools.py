@@ -148,9 +148,11 @@ def test_a_huge_skill_stays_within_the_limit_and_can_be_read_to_its_end(local, r
         result = remote.call("read_resource", name="huge", path="SKILL.md", offset=offset)
         assert len(text(result).encode()) <= 32_000
         body, offset = body + result["structuredContent"]["content"], result["structuredContent"].get("next_offset")
-    assert body == LONG_BODY + "\n"
+    assert body.replace("語 .", "語 {baseDir}") == LONG_BODY + "\n"
     assert text(remote.call("read_resource", name="huge", path=".")).count("\n") == 1401
-    assert remote.result("resources/read", {"uri": "skill://huge/SKILL.md"})["contents"][0]["text"].endswith(body)
+    assert remote.result("resources/read", {"uri": "skill://huge/SKILL.md"})["contents"][0]["text"].endswith(
+        LONG_BODY + "\n"
+    )
 
 
 @pytest.mark.parametrize(
@@ -211,6 +213,7 @@ def test_directories_can_be_turned_off(served):
     *_, product, folder = served
     activated = product.stdio(folder, "--no-directories").open().activate("runner")
     assert "directory=" not in activated
+    assert activated.splitlines()[1:3] == ["./run.sh", "../../bin/tool.sh"]
     assert "files are remote" in activated
 
 
@@ -234,6 +237,17 @@ def test_context_stays_bounded_for_any_catalog(product, tmp_path, count, sign, m
         seen += result["structuredContent"]["skills"]
         cursor = result["structuredContent"].get("next_cursor")
     assert len({entry["name"] for entry in seen}) == len(seen) == count
+
+
+def test_an_old_version_has_its_own_files_and_no_newer_ones(product, host):
+    repo = host.repo(files={**skills("a"), "skills/a/inner/SKILL.md": skill("inner"), "skills/a/inner/old.md": "Old."})
+    server = product.serve(repo.url, "--poll", "0.05")
+    session = server.session()
+    version = version_in(session.activate("inner"))
+    server.wait_for_revision(repo.commit({"skills/a/inner/old.md": None, "skills/a/inner/new.md": "New."}))
+    assert text(session.call("read_resource", name="inner", path="old.md", version=version)) == "Old."
+    for path in ("new.md", "../inner/new.md"):
+        assert session.call("read_resource", name="inner", path=path, version=version)["isError"]
 
 
 def test_a_cursor_stays_on_its_snapshot(product, host):

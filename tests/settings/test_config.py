@@ -21,7 +21,14 @@ def load(tmp_path, content, **flags):
     return load_settings({"config": str(tmp_path / "skillpack.yaml"), **flags})
 
 
-@pytest.mark.parametrize("text", [CONFIG, "\ufeff\n\n---\n" + CONFIG.replace("\n", "  \r\n")])
+@pytest.mark.parametrize(
+    "text",
+    [
+        CONFIG,
+        CONFIG.replace("  ", "\xa0\xa0").replace("ref: ", "ref:\xa0"),
+        "\ufeff\n\n---\n" + CONFIG.replace("\n", "  \r\n"),
+    ],
+)
 def test_values_are_read_as_typed_and_paths_count_from_the_file(tmp_path, text):
     settings = load(tmp_path, text)
     remote, local = settings.sources

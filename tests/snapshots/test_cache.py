@@ -92,6 +92,16 @@ def test_disk_and_open_files_stay_flat_over_many_updates(product, host):
     assert files <= early_files
 
 
+def test_refused_revisions_do_not_pile_up(product, host):
+    repo, chance = host.repo(files=skills("alpha")), random.Random(1)
+    config = product.config({"sources": [{"url": repo.url, "gate": "strict"}]})
+    product.run("sync", config)
+    for _ in range(6):
+        repo.commit({"skills/bad/SKILL.md": b"\xff", "skills/alpha/noise": chance.randbytes(1_000_000)})
+        assert product.names(config, status=1) == ["alpha"]
+    assert store_file(product).stat().st_size < 2_500_000
+
+
 @pytest.mark.timeout(KILLS * 10 + 120)
 def test_a_kill_at_any_moment_leaves_a_whole_revision(product, host):
     chance = random.Random(int(os.environ.get("SKILLPACK_TEST_SEED", "7")))

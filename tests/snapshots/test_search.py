@@ -79,7 +79,7 @@ class Source:
         served = self.versions(skills)
         update_index(self.database, served.values(), self.load)
         if prune:
-            prune_index(self.database, served.values(), self.load)
+            prune_index(self.database, served.values())
         return self.database, served
 
     def bytes_on_disk(self):

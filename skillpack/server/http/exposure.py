@@ -63,7 +63,7 @@ def check(settings: Settings, listening: Listening, in_force: Settings | None = 
     where = "behind a proxy" if listening.on_loopback else "beyond loopback"
     if settings.upstreams or any(source.scripts for source in settings.sources):
         raise UsageError(f"refusing to offer scripts or upstreams {where} with no access control. {protect}.")
-    fetched = any(source.location.kind != "folder" for source in settings.sources)
+    fetched = any(source.location.is_remote for source in settings.sources)
     if fetched and not listening.public:
         raise UsageError(
             f"refusing to serve a remote source {where} with no access control. "

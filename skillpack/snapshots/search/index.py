@@ -34,8 +34,8 @@ def update_index(database: Database, versions: Collection[str], load: Callable[[
         segments.replace(database, small, _merge(database, small))
 
 
-def prune_index(database: Database, keep: Collection[str], load: Callable[[str], Document] | None = None) -> None:
-    """Give back the space of other versions, once they fill enough of a segment. No skill is loaded again."""
+def prune_index(database: Database, keep: Collection[str]) -> None:
+    """Give back the space of other versions, once they fill enough of a segment."""
     kept = set(keep)
     for segment in segments.list_segments(database):
         wasted = segment.size - len(kept.intersection(segments.read_versions(database, segment)))
