@@ -20,7 +20,7 @@ def main():
     parser = argparse.ArgumentParser("make bench ARGS=")
     parser.add_argument("--sizes", type=int, nargs="*", default=[20, 1000, 10_000])
     parser.add_argument("--features", type=int, nargs="*", default=[20, 10_000], help="sizes to time each feature at")
-    parser.add_argument("--all-peers", action="store_true", help="install FastMCP and skillz, and measure them too")
+    parser.add_argument("--all-peers", metavar="PYTHON", help="add FastMCP and skillz, on this Python 3.12 or later")
     parser.add_argument("--chart", type=Path, help="write a chart of the 1,000-skill figures to this SVG file")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
@@ -28,7 +28,7 @@ def main():
         host = Host(folder / "host")
         importing = timed(lambda: subprocess.run([sys.executable, "-c", "import mcp.server"], check=True), 5)
         print(f'`python -c "import mcp.server"` takes {report.seconds(importing)}.\n', flush=True)
-        peers = {name: install(folder, name) for name in ("fastmcp", "skillz")} if options.all_peers else {}
+        peers = {name: install(folder, name, options.all_peers) for name in ("fastmcp", "skillz") if options.all_peers}
         for size in options.sizes:
             contest = Contest(host, folder / f"contest-{size}", size)
             servers = {"skillpack": contest.ours(), "SDK": contest.peer("sdk")}
@@ -42,10 +42,10 @@ def main():
         host.close()
 
 
-def install(folder, name):
+def install(folder, name, python):
     """Each in an environment of its own, with the SDK release that it asks for."""
     uv, environment = [Path(sys.executable).with_name("uv"), "-q"], folder / name
-    subprocess.run([*uv, "venv", "-p", sys.executable, environment], check=True)
+    subprocess.run([*uv, "venv", "-p", python, environment], check=True)
     subprocess.run(
         [*uv, "pip", "install", "--compile-bytecode", "-p", environment, name, "uvicorn[standard]"], check=True
     )

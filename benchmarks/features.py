@@ -15,6 +15,7 @@ def time_features(host, folder, files, label):
     """Seconds by feature. `files` is the catalog's tree."""
     files = files | {"large/SKILL.md": "# Large", "large/data.txt": "A line of a large file.\n" * 200_000}
     product, repo = Product(folder / "home"), host.repo(f"features-{label}", files)
+    repo.git("repack", "-adq")
     try:
         return _sources(product, host, repo, files) | _commands(product, repo) | _requests(product, repo)
     finally:

@@ -41,18 +41,19 @@ def serve(words: list[str], flags: Flags) -> int:
 
 
 def _serve_stdio(load: Callable[[], Settings], flags: Flags) -> None:
-    from skillpack.server.wire import Wire, claim_standard_streams
+    from skillpack.server.streams import StandardStreams
+    from skillpack.server.wire import Wire
 
     settings = load()
     ledger = open_ledger(settings.cache_dir, settings.key)
     states = ledger.states()
     cached = stamp(settings, [judge(one, states.get(one.key, State()), starting=True) for one in settings.sources])
-    reader, write = claim_standard_streams()
-    wire = Wire(write, lambda: ledger, lambda: cached, repeats=not flags.get("no_reply_cache"))
+    streams = StandardStreams()
+    wire = Wire(streams.write, lambda: ledger, lambda: cached, repeats=not flags.get("no_reply_cache"))
     # A folder may have been edited since the last run, and looking takes only a moment.
     folders = {one.name for one in settings.sources if one.location.kind == "folder" and not one.embedded}
     if not folders:
-        threading.Thread(target=wire.pump, args=(reader,), daemon=True).start()
+        threading.Thread(target=wire.pump, args=(streams,), daemon=True).start()
         wire.needs_sdk.wait(_OPENING_PAUSE)
         if wire.ended and wire.is_idle():
             return
@@ -65,7 +66,7 @@ def _serve_stdio(load: Callable[[], Settings], flags: Flags) -> None:
         def pump_once_folders_are_read() -> None:
             library.wait(lambda: not folders & library.starting(), _FOLDER_HOLD)
             known[:] = [library.snapshot]
-            wire.pump(reader)
+            wire.pump(streams)
 
         if folders:
             threading.Thread(target=pump_once_folders_are_read, daemon=True).start()

@@ -5,9 +5,9 @@ import re
 from typing import Any
 
 from skillpack.formats import frontmatter
+from skillpack.formats.descriptions import shorten
 from skillpack.formats.frontmatter import Document
 from skillpack.formats.records import Argument, Command, Diagnostic, File
-from skillpack.formats.descriptions import shorten
 from skillpack.formats.slugs import slug
 from skillpack.formats.templates import ARGUMENTS, unbalanced
 from skillpack.hashing import fingerprint

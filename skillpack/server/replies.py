@@ -1,12 +1,14 @@
 """Repeat the bytes that the SDK produced the first time. This knows nothing of skills, and guesses at nothing."""
 
-import json
 import threading
 from typing import Any, NamedTuple
+
+import msgspec
 
 _CACHE_BYTES = 16 << 20
 _LARGEST_REPLY = _CACHE_BYTES // 16
 _ENVELOPE = {"jsonrpc", "id", "method", "params"}
+_decode, _encode = msgspec.json.Decoder().decode, msgspec.json.Encoder().encode
 _PROTOCOL_META = "io.modelcontextprotocol/"
 _LONGEST_REPEATED_REQUEST = 8192
 
@@ -42,11 +44,11 @@ class Ticket:
         self.load: Load | None = None
 
 
-class Request(NamedTuple):
+class Request(msgspec.Struct, gc=False):
     id: int | str | None
     method: str
     params: dict[str, Any]
-    key: str
+    key: bytes
     """Alike for requests that must get the same answer. Empty for one that is not plain enough to tell."""
 
     @property
@@ -57,37 +59,34 @@ class Request(NamedTuple):
         return f"{target} {skill}" if skill else target
 
     def reply(self, rest: bytes) -> bytes:
-        return self._opening() + rest
+        return b'{"jsonrpc":"2.0","id":%b,"result":%b' % (_encode(self.id), rest)
 
     def rest_of(self, reply: bytes) -> bytes | None:
         """All of a successful reply that does not depend on this request's id."""
-        opening = self._opening()
+        opening = self.reply(b"")
         return reply[len(opening) :] if reply.startswith(opening) else None
-
-    def _opening(self) -> bytes:
-        id = b"%d" % self.id if isinstance(self.id, int) else json.dumps(self.id).encode()
-        return b'{"jsonrpc":"2.0","id":%b,"result":' % id
 
 
 def parse(data: bytes) -> Request | None:
     try:
-        message = json.loads(data.decode())
+        message = _decode(data)
         method, params, id = message["method"], message.get("params", {}), message.get("id")
-    except (ValueError, KeyError, TypeError, RecursionError):
+    except (msgspec.DecodeError, ValueError, KeyError, TypeError, RecursionError):
         return None
-    if not isinstance(method, str) or (id is not None and type(id) not in (int, str)):
+    if type(method) is not str or (id is not None and type(id) not in (int, str)):
         return None
-    if not isinstance(params, dict):
-        return Request(id, method, {}, "")
-    plain = message.get("jsonrpc") == "2.0" and _is_plain(id) and message.keys() <= _ENVELOPE
+    if type(params) is not dict:
+        return Request(id, method, {}, b"")
+    plain = message.get("jsonrpc") == "2.0" and _is_plain(id) and _ENVELOPE.issuperset(message)
     if not plain or len(data) > _LONGEST_REPEATED_REQUEST:
-        return Request(id, method, params, "")
-    meta = params.get("_meta")
-    if isinstance(meta, dict):
+        return Request(id, method, params, b"")
+    if type(meta := params.get("_meta")) is dict:
         # Clients put a progress token or a trace id here, new each time, which no handler reads.
-        kept = {key: value for key, value in meta.items() if key.startswith(_PROTOCOL_META) or not _is_plain(value)}
-        params["_meta"] = kept
-    return Request(id, method, params, f"{method!r}{'params' in message}{params!r}")
+        for key in list(meta):
+            if not key.startswith(_PROTOCOL_META) and _is_plain(meta[key]):
+                del meta[key]
+    del message["id"]
+    return Request(id, method, params, _encode(message))
 
 
 def _is_plain(value: object) -> bool:
@@ -96,9 +95,10 @@ def _is_plain(value: object) -> bool:
     return type(value) is str and value.isascii() and value.isprintable()
 
 
-class Repeat(NamedTuple):
+class Repeat(msgspec.Struct, gc=False):
     rest: bytes
     load: Load | None
+    key_size: int = 0
 
 
 class ReplyCache:
@@ -107,15 +107,19 @@ class ReplyCache:
     def __init__(self, size: int = _CACHE_BYTES) -> None:
         from cachetools import LRUCache
 
-        self._entries: LRUCache[tuple[object, str], Repeat] = LRUCache(size, _weight)
+        self._entries: LRUCache[tuple[object, bytes], Repeat] = LRUCache(size, _weight)
         self._stamp = ""
         self._mutex = threading.Lock()
 
     def get(self, stamp: str, context: object, request: Request) -> Repeat | None:
         with self._mutex:
-            return self._entries.get((context, request.key)) if stamp == self._stamp else None
+            try:
+                return self._entries[context, request.key] if stamp == self._stamp else None
+            except KeyError:
+                return None
 
     def put(self, stamp: str, context: object, request: Request, repeat: Repeat) -> None:
+        repeat.key_size = len(request.key)
         if _weight(repeat) <= min(_LARGEST_REPLY, self._entries.maxsize):
             with self._mutex:
                 if stamp != self._stamp:
@@ -125,4 +129,4 @@ class ReplyCache:
 
 
 def _weight(repeat: Repeat) -> int:
-    return len(repeat.rest) + 1024  # With a share for its key, so that tiny replies are bounded too.
+    return len(repeat.rest) + repeat.key_size + 500  # With its bookkeeping, so that tiny replies are bounded too.

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+import threading
 import time
 from collections.abc import AsyncIterator
 from typing import Any
@@ -25,8 +26,23 @@ class _Pipes:
     def __init__(self, wire: Wire) -> None:
         self._wire = wire
         self._lines: asyncio.Queue[bytes | None] = asyncio.Queue()
-        loop = asyncio.get_running_loop()
-        wire.attach(lambda line: loop.call_soon_threadsafe(self._lines.put_nowait, line))
+        self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
+        wire.attach(self._forward)
+
+    def _forward(self, line: bytes | None) -> None:
+        if threading.get_ident() == self._thread:
+            self._lines.put_nowait(line)
+        else:
+            self._loop.call_soon_threadsafe(self._lines.put_nowait, line)
+
+    def take_over(self, descriptor: int) -> None:
+        """Read in the loop from now on: passing each request between threads costs a quarter of its time."""
+
+        def read() -> None:
+            if not self._wire.read_once(descriptor):
+                self._loop.remove_reader(descriptor)
+
+        self._loop.call_soon_threadsafe(self._loop.add_reader, descriptor, read)
 
     def end(self) -> None:
         self._lines.put_nowait(None)
@@ -46,6 +62,7 @@ class _Pipes:
 async def serve_stdio(service: Service, wire: Wire, known: Snapshot | None, stop: asyncio.Event) -> None:
     """Until the input ends or `stop` is set."""
     pipes = _Pipes(wire)
+    wire.take_over = pipes.take_over
     serving = asyncio.create_task(_run(service, wire, pipes, known))
     del known
     others = [asyncio.create_task(stop.wait()), asyncio.create_task(_rehearse_after_swaps(service, wire))]

@@ -1,18 +1,18 @@
 """The front of a stdio connection. It answers what it has answered before, even while the SDK is being imported."""
 
 import os
-import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import skillpack
 from skillpack.errors import CacheError
 from skillpack.hashing import fingerprint
 from skillpack.server.replies import OWNER, Repeat, ReplyCache, Request, Ticket, parse
+from skillpack.server.streams import StandardStreams
 from skillpack.snapshots.ledger import Ledger
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ class Asked(NamedTuple):
 
 
 class Wire:
-    """`receive` is called from one thread, and `emit` from the SDK's."""
+    """`receive` is called from one thread at a time, and `emit` from the SDK's."""
 
     def __init__(
         self,
@@ -55,6 +55,8 @@ class Wire:
         self.used_store = self.ended = False
         self.opening: list[bytes] = []
         """The lines with which this client opens a connection."""
+        self.take_over: Callable[[int], None] | None = None
+        self._partial: list[bytes] = []
         self._write = write
         self._release = _release()
         self._context = _FIRST
@@ -71,13 +73,32 @@ class Wire:
                 forward(line)
             self._forward, self._backlog = forward, []
 
-    def pump(self, stream: BinaryIO) -> None:
-        with suppress(OSError):
-            for line in stream:
+    def pump(self, streams: StandardStreams) -> None:
+        """Read the client's lines, until they end or `take_over` is set and can do that instead."""
+        while self.read_once(streams.input):
+            if self.take_over and streams.can_be_polled:
+                self.take_over(streams.input)
+                return
+
+    def read_once(self, descriptor: int) -> bool:
+        """False at the end of the input."""
+        try:
+            chunk = os.read(descriptor, 1 << 16)
+        except BlockingIOError:
+            return True
+        except OSError:
+            chunk = b""
+        *ends, rest = chunk.split(b"\n") if chunk else (b"", b"")
+        for end in ends:
+            line, self._partial = b"".join((*self._partial, end)), []
+            if line.strip():
                 self.receive(line)
-        self.ended = True
-        self._pass_on(None)
-        self.needs_sdk.set()
+        self._partial += [rest] if rest else []
+        if not chunk:
+            self.ended = True
+            self._pass_on(None)
+            self.needs_sdk.set()
+        return bool(chunk)
 
     def is_idle(self) -> bool:
         return all(one.answered or one.request.method == "subscriptions/listen" for one in list(self._asked.values()))
@@ -104,7 +125,7 @@ class Wire:
                 self.usage.count(request, OWNER, "stdio", time.perf_counter() - at, True, repeat.load)
             if context != _FIRST:
                 return None
-        else:
+        elif not self.needs_sdk.is_set():
             self.needs_sdk.set()
         if earlier := self._asked.get(request.id):  # Nobody can tell the two replies apart, so neither is kept.
             self._asked[request.id] = earlier._replace(context="")
@@ -183,18 +204,3 @@ def _release() -> object:
     return skillpack.__version__, [
         os.stat(path).st_mtime_ns for path in (skillpack.__file__, sdk and sdk.origin) if path
     ]
-
-
-def claim_standard_streams() -> tuple[BinaryIO, Callable[[bytes], None]]:
-    """Take the protocol's pipes for ourselves, so that no stray print and no child process can touch them."""
-    reader, writer = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2 if sys.stderr else os.open(os.devnull, os.O_WRONLY), 1)
-    mutex = threading.Lock()
-
-    def write(data: bytes) -> None:
-        with mutex, suppress(OSError):  # A client that has gone closes our input too.
-            writer.write(data)
-            writer.flush()
-
-    return reader, write

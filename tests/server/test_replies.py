@@ -137,4 +137,4 @@ def test_only_ids_and_tracing_are_left_out_of_a_requests_key():
 
     assert key(b"1", b'{"_meta":{"progressToken":1}}') == key(b'"b"', b'{"_meta":{"progressToken":"2"}}')
     assert len({key(b"1", b'{"a":%b}' % value) for value in (b"1", b"1.0", b"true", b'"1"')}) == 4
-    assert key(b"1", b"[]") == key(b'"\\ud800"', b"{}") == ""
+    assert key(b"1", b"[]") == key('"é"'.encode(), b"{}") == b""
