@@ -121,15 +121,24 @@ def _open(settings: Settings, ledger: Ledger, flags: Flags, states: dict[str, St
 
 
 def _start(library: "Library", load: Callable[[], Settings]) -> None:
-    import gc
-
     from skillpack.snapshots.keeper import Keeper
 
-    gc.disable()  # Until the SDK is imported: it makes many objects and no garbage.
+    _keep_the_heap_small()
     library.start(follow=True)
     Keeper(library, load).start()
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, lambda *_: library.sync_now())
+
+
+def _keep_the_heap_small() -> None:
+    """glibc would give each thread a heap of its own, and hold on to the large blocks that a swap frees."""
+    if sys.platform == "linux":
+        import ctypes
+
+        arena_max, mmap_threshold = -8, -3
+        with suppress(AttributeError):  # Another C library.
+            for option, value in ((arena_max, 1), (mmap_threshold, 128 << 10)):
+                ctypes.CDLL(None).mallopt(option, value)
 
 
 def _run(library: "Library", flags: Flags, transport: Callable[..., Awaitable[None]]) -> None:
@@ -162,8 +171,7 @@ def _run(library: "Library", flags: Flags, transport: Callable[..., Awaitable[No
             for opened in toolsets:
                 await opened.close()
 
-    gc.freeze()
-    gc.enable()
+    gc.freeze()  # What the imports made stays for good, so no collection need look at it.
     if sys.platform == "win32":
         from asyncio import new_event_loop
     else:

@@ -106,7 +106,7 @@ class Reader:
         if len(files) > _HOST_MAX_FILES or size > _HOST_MAX_BYTES:
             message = f"{len(files):,} files and {size:,} bytes: some clients take only 512 files and 16 MiB"
             document.note("skill-too-large", message, "Split the skill.", severity="info")
-        listing = zlib.crc32(f"{description}\0{document.text('argument-hint')}".encode())
+        listing = zlib.crc32(f"{description}\0{document.text('argument-hint')}".encode()) if parsed.manual else 0
         item = Item(parsed.name, position, version, listing, manual=parsed.manual)
         candidate = Candidate(item, main.sha256[:8], len(content) == 1)
         size += sum(file.size for file in linked)

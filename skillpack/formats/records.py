@@ -71,7 +71,7 @@ class Item(Record):
     """A skill's folder or a command's file, from the served part of the source."""
     version: str
     listing: int
-    """Changes when what lists show of it does."""
+    """For a prompt, changes when what the list shows of it does."""
     qualifier: str = ""
     """Tells it from others of its name in its source."""
     displaced: bool = False

@@ -70,7 +70,7 @@ def _locate(call: Call, address: str) -> tuple[Held, str]:
     name, path = uris.split(address) or ("", "")
     if (held := call.view.find(name)) is None:
         raise _not_found(call, address)
-    return held._replace(name=name), path
+    return Held(name, held.item, held.part), path
 
 
 def _not_found(call: Call, address: str) -> Exception:

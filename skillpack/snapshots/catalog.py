@@ -28,6 +28,11 @@ class Catalog:
     def by_path(self) -> dict[str, Item]:
         return {item.path: item for item in self.manifest.copies + self.manifest.skills}
 
+    @cached_property
+    def bare(self) -> "Catalog":
+        """Reads the same records, and holds no manifest in memory."""
+        return Catalog(self.store, self.key)
+
     def diagnostics(self) -> list[Diagnostic]:
         return self.store.load(self.manifest.diagnostics, list[Diagnostic])
 

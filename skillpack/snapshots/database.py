@@ -13,7 +13,7 @@ from skillpack.errors import CacheError, DamagedError
 FORMAT = 1
 _WAIT_SECONDS = 20
 _TUNING = """
-PRAGMA synchronous = NORMAL; PRAGMA cache_size = -512;
+PRAGMA synchronous = NORMAL; PRAGMA cache_size = -256;
 PRAGMA wal_autocheckpoint = 64; PRAGMA journal_size_limit = 262144
 """
 _ENVIRONMENT_FAULTS = {

@@ -9,7 +9,7 @@ from skillpack.formats.records import Item
 from skillpack.settings.model import Retention
 from skillpack.snapshots.ledger import Ledger
 from skillpack.snapshots.states import Served
-from skillpack.snapshots.view import Held
+from skillpack.snapshots.view import Held, Part
 
 LEASE_SECONDS = 3600
 UNUSED_SECONDS = 30 * 86400
@@ -100,11 +100,11 @@ class History:
         )
 
     def _keep_versions(self, connection: sqlite3.Connection, skills: Iterable[Held], last: int, until: float) -> None:
-        rows = (
-            (self._config, part.key, item.version, part.catalog.store.name, last, until, self._ledger.encode(data))
-            for name, item, part in skills
-            for data in [(part.key, name, item.name, item.path)]
-        )
+        def row(name: str, item: Item, part: Part) -> tuple[object, ...]:
+            data = self._ledger.encode((part.key, name, item.name, item.path))
+            return self._config, part.key, item.version, part.catalog.store.name, last, until, data
+
+        rows = (row(held.name, held.item, held.part) for held in skills)
         update = "leased_until = excluded.leased_until" if until else "last_snapshot = excluded.last_snapshot"
         connection.executemany(
             f"INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET {update}", rows

@@ -51,7 +51,7 @@ class Publisher:
         """Note that an agent has been told this version. The note keeps no snapshot alive."""
         key = held.part.key, held.item.version
         if key not in self._handed_out:
-            self._handed_out[key] = held._replace(part=held.part._replace(catalog=Catalog(held.part.catalog.store, "")))
+            self._handed_out[key] = Held(held.name, held.item, held.part._replace(catalog=held.part.catalog.bare))
 
     def handed_out(self, key: str, version: str) -> Held | None:
         return self._handed_out.get((key, version))

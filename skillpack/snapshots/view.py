@@ -5,6 +5,8 @@ from collections.abc import Collection, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
+from msgspec import Struct
+
 from skillpack.formats.records import Command, File, Item, Skill
 from skillpack.formats.slugs import unused
 from skillpack.settings.model import Settings
@@ -25,7 +27,7 @@ class Part(NamedTuple):
     catalog: Catalog
 
 
-class Held(NamedTuple):
+class Held(Struct, gc=False):
     """A skill or a command under the name that a view gives it."""
 
     name: str
