@@ -123,22 +123,21 @@ def _open(settings: Settings, ledger: Ledger, flags: Flags, states: dict[str, St
 def _start(library: "Library", load: Callable[[], Settings]) -> None:
     from skillpack.snapshots.keeper import Keeper
 
-    _keep_the_heap_small()
+    _share_one_heap()
     library.start(follow=True)
     Keeper(library, load).start()
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, lambda *_: library.sync_now())
 
 
-def _keep_the_heap_small() -> None:
-    """glibc would give each thread a heap of its own, and hold on to the large blocks that a swap frees."""
+def _share_one_heap() -> None:
+    """glibc would give each thread a heap of its own, and keep what is freed in one from the others."""
     if sys.platform == "linux":
         import ctypes
 
-        arena_max, mmap_threshold = -8, -3
+        arena_max = -8
         with suppress(AttributeError):  # Another C library.
-            for option, value in ((arena_max, 1), (mmap_threshold, 128 << 10)):
-                ctypes.CDLL(None).mallopt(option, value)
+            ctypes.CDLL(None).mallopt(arena_max, 1)
 
 
 def _run(library: "Library", flags: Flags, transport: Callable[..., Awaitable[None]]) -> None:
