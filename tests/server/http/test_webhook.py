@@ -1,5 +1,6 @@
 """`POST /webhook`, as the forges send it."""
 
+import base64
 import hmac
 import threading
 
@@ -40,6 +41,19 @@ def test_each_forge_can_ask_for_a_sync_and_nobody_else(product, host):
         revision = repo.commit(skills(f"pushed-{number}"))
         assert post(server, headers) == 202
         server.wait_for_revision(revision, "key")
+
+
+def test_gitlabs_signing_token_is_checked_with_the_id_and_time_that_it_covers(product):
+    key = bytes(range(32))
+    server = product.serve(env={"SKILLPACK_WEBHOOK_SECRET": f"whsec_{base64.b64encode(key).decode()}"})
+    signature = base64.b64encode(hmac.digest(key, b"delivery.1700000000." + BODY, "sha256")).decode()
+    headers = {
+        "webhook-id": "delivery",
+        "webhook-timestamp": "1700000000",
+        "webhook-signature": f"v1,old v1,{signature}",
+    }
+    assert post(server, headers) == 202
+    assert post(server, headers, b"other") == post(server, headers | {"webhook-id": "other"}) == 401
 
 
 def test_a_burst_during_a_sync_makes_one_more_sync_which_finds_the_push(product, host):
