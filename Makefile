@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: run test lint bench interop
 
 run: .venv/installed
-	$(BIN)/skillpack $(if $(SOURCE),'$(SOURCE)')
+	@$(BIN)/skillpack $(if $(value SOURCE),'$(subst ','\'',$(value SOURCE))')
 
 test: .venv/installed-dev
 	$(BIN)/pytest -n 3
@@ -22,7 +22,9 @@ interop: .venv/installed-dev
 	$(BIN)/python -m tests.interop $(ARGS)
 
 $(BIN)/python:
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+		{ echo 'skillpack needs Python 3.11 or later. Name one, as in: make PYTHON=python3.12' >&2; exit 1; }
+	$(PYTHON) -m venv .venv || { rm -f $@; exit 1; }
 
 .venv/installed: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable .
