@@ -56,11 +56,15 @@ def _say_text(found: dict[str, Any]) -> None:
     if found["skills"]:
         rows = [(skill["name"], *skill["tokens"].values()) for skill in found["skills"]]
         output.say_table(("skill", "tokens listed", "tokens activated"), rows)
-    lines = [""]
+        output.say("")
+    has_several = len({one["source"] for one in (*found["skills"], *found["diagnostics"])}) > 1
     for one in found["diagnostics"]:
-        lines.append(f"{one['file']}:{one['line']}: {one['severity']}: {one['message']} [{one['code']}]")
-        lines += [f"    fix: {one['fix']}"] if one["fix"] else []
-    output.say("\n".join([*map(output.printable, lines), _summary(found)]))
+        place = one["source"] if one["path"] == "." else f"{one['file']}:{one['line']}"
+        origin = f" in {one['source']}" if has_several and one["path"] != "." else ""
+        output.say_note(f"{place}: {one['severity']}: {one['message']} [{one['code']}{origin}]", mark=one["severity"])
+        if one["fix"]:
+            output.say_note(f"    fix: {one['fix']}")
+    output.say(_summary(found))
 
 
 def _say_annotations(found: dict[str, Any]) -> None:

@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import sys
+from typing import TextIO
 
 from skillpack.cli.options import Flags
 from skillpack.cli.output import printable
@@ -27,9 +28,15 @@ class _Json(logging.Formatter):
         return json.dumps(fields | extra | trace, default=str)
 
 
+class _Handler(logging.StreamHandler[TextIO]):
+    def emit(self, record: logging.LogRecord) -> None:
+        self.stream = sys.stderr  # A spinner stands in for it, to keep its own line apart.
+        super().emit(record)
+
+
 def configure(flags: Flags) -> None:
     level = _LEVELS.get(flags.get("log_level") or os.environ.get("LOG_LEVEL", "").strip().lower(), logging.INFO)
-    handler = logging.StreamHandler(sys.stderr)
+    handler = _Handler()
     handler.setFormatter(_Json() if flags.get("log_format") == "json" else _Text())
     # Below warnings, libraries log whole addresses and messages.
     logging.basicConfig(level=max(level, logging.WARNING), handlers=[handler], force=True)

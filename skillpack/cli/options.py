@@ -37,8 +37,8 @@ def _document_mode(text: str) -> str:
 
 
 _COMMON = (
-    Option("config", "the config file (default: config.yaml in your config folder, if it exists)", str, "FILE"),
-    Option("cache-dir", "where snapshots are kept (default: your cache folder)", str, "DIR"),
+    Option("config", "the config file (default: config.yaml in your config folder, if it exists)", values.path, "FILE"),
+    Option("cache-dir", "where snapshots are kept (default: your cache folder)", values.path, "DIR"),
     Option("skills-dir", "a folder that yields only skills", str, "DIR"),
     Option("commands-dir", "a folder that yields only commands", str, "DIR"),
     Option("merge-skills", "lay the sources over the embedded skills"),
@@ -51,9 +51,9 @@ _COMMON = (
     Option("log-format", "json also logs each load of a skill", values.one_of("text", "json"), "text|json"),
 )
 _JSON = Option("json", "print JSON")
-_TRANSPORT = Option("transport", "default: http", values.one_of("http", "stdio"), "http|stdio")
+_TRANSPORT = Option("transport", "how clients connect (default: http)", values.one_of("http", "stdio"), "http|stdio")
 _ADDRESS = Option("addr", "where to listen; :8080 is every interface (default: 127.0.0.1:8080)", values.address, "ADDR")
-_OUT = Option("out", "the folder to write", str, "DIR")
+_OUT = Option("out", "the folder to write", values.path, "DIR")
 _WATCH = Option("watch", "keep following the sources")
 _SERVE = (
     _TRANSPORT,
@@ -63,8 +63,8 @@ _SERVE = (
     Option("stateless", "for replicas: keep no sessions"),
     Option("catalog-budget", "bytes of instructions (default: 4000)", values.size, "BYTES"),
     Option("no-directories", "never put a skill's scripts on disk for a stdio client"),
-    Option("max-request-size", "default: 1MB", values.size, "BYTES"),
-    Option("max-sessions", "default: 10000", values.count, "N"),
+    Option("max-request-size", "the largest HTTP request (default: 1MB)", values.size, "BYTES"),
+    Option("max-sessions", "open HTTP sessions (default: 10000)", values.count, "N"),
     Option("max-streams", "open notification streams (default: 10000)", values.count, "N"),
     Option("no-reply-cache", "have the SDK answer every request"),
     Option("skill-tools", "offer skills as tools of their own", values.skill_tools, "executable|all"),
@@ -75,7 +75,12 @@ _DOCUMENTS = (
     Option("format", "the only format", values.one_of("json"), "json"),
     _JSON,
 )
-_BUILD_TRANSPORT = Option("transport", "default: both", values.one_of("stdio", "http", "both"), "stdio|http|both")
+_BUILD_TRANSPORT = Option(
+    "transport",
+    "what the built server speaks (default: both)",
+    values.one_of("stdio", "http", "both"),
+    "stdio|http|both",
+)
 _ANNOTATIONS = Option(
     "format", "github prints annotations", values.one_of("text", "json", "github"), "text|json|github"
 )
@@ -88,7 +93,7 @@ COMMANDS = {
         "browse:search",
         "search the skills",
         "QUERY [SOURCE...]",
-        [_JSON, Option("limit", "default: 10", values.count, "N")],
+        [_JSON, Option("limit", "how many results (default: 10)", values.count, "N")],
     ),
     "show": Command("browse:show", "print a skill or a command", "NAME [SOURCE...]", [_JSON]),
     "doctor": Command("doctor:doctor", "check the skills, with a fix for each fault", options=[_JSON, _ANNOTATIONS]),
@@ -104,7 +109,7 @@ COMMANDS = {
         "connect:connect",
         "print a client's settings for this server",
         "CLIENT [SOURCE...]",
-        [_JSON, Option("url", "the address of a running server's /mcp", str, "URL"), *_SERVE],
+        [_JSON, Option("url", "the address of a running server's /mcp", values.web_address, "URL"), *_SERVE],
     ),
     "parse": Command("toolkit:parse", "print what skills declare", "INPUT", _DOCUMENTS),
     "inspect": Command("toolkit:inspect", "print skills as tool schemas", "INPUT", _DOCUMENTS),
@@ -133,8 +138,7 @@ def parse(arguments: Sequence[str]) -> tuple[str, list[str], Flags]:
             words += unknown[position + 1 :]
             break
         if word.startswith("-") and " " not in word:
-            flag = word.partition("=")[0]
-            parser.error(f"unknown flag {flag}.{suggestion(flag, [f'--{known}' for known in options])}")
+            parser.error(_unknown_flag(word.partition("=")[0], name))
         words.append(word)
     flags: Flags = {}
     for option in options.values():
@@ -148,6 +152,12 @@ def parse(arguments: Sequence[str]) -> tuple[str, list[str], Flags]:
         except ValueError as error:
             raise UsageError(f"{origin} must be {error}.") from None
     return name, words, flags
+
+
+def _unknown_flag(flag: str, command: str) -> str:
+    if owners := [name for name in COMMANDS if flag.lstrip("-") in options_of(name)]:
+        return f"{command} has no {flag}, which is for {', '.join(owners)}"
+    return f"unknown flag {flag}.{suggestion(flag, [f'--{known}' for known in options_of(command)])}"
 
 
 def _split_command(arguments: list[str]) -> tuple[str, list[str]]:
@@ -178,7 +188,7 @@ def _as_long_flag(word: str, options: dict[str, Option]) -> str:
 class _Parser(argparse.ArgumentParser):
     def __init__(self, name: str, options: dict[str, Option]) -> None:
         super().__init__(f"skillpack {name}", allow_abbrev=False, formatter_class=_Formatter)
-        self._name, self._options = name, options
+        self._name = name
         self.add_argument("--version", action="version", version=f"skillpack {__version__}")
         for option in options.values():
             self.add_argument(f"--{option.name}", action="append")
@@ -187,13 +197,9 @@ class _Parser(argparse.ArgumentParser):
         raise UsageError(f"{message.rstrip('.')}{'' if message.endswith('?') else '.'} See `{self.prog} --help`.")
 
     def format_help(self) -> str:
-        command = COMMANDS[self._name]
-        lines = [f"usage: skillpack {self._name} {command.usage} [flags]", "", command.help.capitalize() + "."]
-        lines += ["A SOURCE is LOCATION[#REF[:PATH]]: a git URL, an archive or a folder.", "", "flags:"]
-        lines += [f"  {f'--{one.name} {one.metavar}':<34} {one.help}" for one in self._options.values()]
-        if self._name == "serve":
-            lines += ["", "commands:", *(f"  {name:<10} {other.help}" for name, other in COMMANDS.items())]
-        return "\n".join([*lines, "", "Each flag can be set as a variable: --cache-dir is SKILLPACK_CACHE_DIR.", ""])
+        from skillpack.cli.usage import describe
+
+        return describe(self._name)
 
 
 class _Formatter(argparse.HelpFormatter):

@@ -23,7 +23,7 @@ def status(words: list[str], flags: Flags) -> int:
     _print(library, flags)
     for standing in library.snapshot.standings:
         if standing.error and not flags.get("json"):
-            output.say(output.printable(standing.notice(admin=True)))
+            output.say_note(standing.notice(admin=True))
     return 0
 
 
@@ -39,7 +39,7 @@ def _print(library: Library, flags: Flags) -> None:
             source["revision"] and f"{output.short(source['revision'])}{' (pinned)' * source['pinned']}",
             source["skills"],
             source["commands"],
-            source["synced_at"],
+            output.when(source["synced_at"]),
             source["location"],
         )
         for source in state["sources"]

@@ -16,6 +16,8 @@ from skillpack.snapshots.library import Library
 from skillpack.snapshots.lookup import find_kept
 from skillpack.snapshots.states import timestamp
 
+_NO_SNAPSHOT = "there is no snapshot yet. Run `skillpack sync` with the same sources first."
+
 
 def history(words: list[str], flags: Flags) -> int:
     snapshots = Library(settings_for(words, flags)).publisher.history.snapshots()
@@ -24,11 +26,14 @@ def history(words: list[str], flags: Flags) -> int:
         return 0
     rows = []
     for kept in snapshots:
-        lead = [kept.id, timestamp(kept.published_at), "+{added} -{removed} ~{changed}".format_map(kept.counts)]
+        changes = "+{added} -{removed} ~{changed}".format_map(kept.counts)
+        lead = [kept.id, output.when(timestamp(kept.published_at)), changes]
         for name, _, served in kept.shares:
             rows.append((*lead, name, output.short(served.revision), served.subject))
             lead = ["", "", ""]
     output.say_table(("snapshot", "published", "changes", "source", "revision", "subject"), rows)
+    if not snapshots:
+        output.complain(_NO_SNAPSHOT)
     return 0
 
 
@@ -47,7 +52,7 @@ def diff(words: list[str], flags: Flags) -> int:
     publisher = Library(settings_for([word for word in words if word not in ids], flags)).publisher
     kept = publisher.history.snapshots()
     if not kept:
-        raise UsageError("there is no snapshot to compare yet. Run `skillpack sync` with the same sources first.")
+        raise UsageError(_NO_SNAPSHOT)
     old = find_kept(kept, ids[0]) if ids else kept[1] if len(kept) > 1 else None
     new = find_kept(kept, ids[1]) if len(ids) > 1 else kept[0]
     changes = compare(publisher.view_of(old.shares if old else []), publisher.view_of(new.shares))
@@ -98,7 +103,7 @@ def _report(made: list[pins.Pinned], flags: Flags) -> int:
         output.say_json({"pinned": [{"name": one.source.name, "revision": one.served.revision} for one in made]})
     for one in made:
         if not flags.get("json"):
-            output.say(f"pinned {one.source.name} at {one.served.revision} {one.served.subject}".rstrip())
+            output.say_note(f"pinned {one.source.name} at {one.served.revision} {one.served.subject}".rstrip())
         if one.caveat:
             output.complain(one.caveat)
     return 0

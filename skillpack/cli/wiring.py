@@ -16,5 +16,6 @@ def settings_for(sources: Sequence[str], flags: Flags) -> Settings:
 
 def first(words: list[str], command: str, what: str) -> tuple[str, list[str]]:
     if not words:
-        raise UsageError(f"{command} needs a {what}: skillpack {command} {what}")
+        article = "an" if what[0] in "AEIOU" else "a"
+        raise UsageError(f"{command} needs {article} {what}: skillpack {command} {what}")
     return words[0], words[1:]

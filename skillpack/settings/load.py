@@ -77,6 +77,9 @@ def _config_path(flags: Mapping[str, Any]) -> str:
 
 def _from_command_line(flags: Mapping[str, Any], *, fall_back: bool) -> list[Source]:
     texts: Sequence[str] = flags.get("sources", ())
+    for text in texts:
+        if text.lower().endswith((".yaml", ".yml")) and os.path.isfile(os.path.expanduser(text)):
+            raise UsageError(f"{text} is a file, not a source. To read it as the config file, put --config before it.")
     folders = {kind: flags[f"{kind}_dir"] for kind in _KINDS if flags.get(f"{kind}_dir")}
     if fall_back and not texts and os.environ.get("SKILLS_DIR"):
         folders.setdefault("skills", os.environ["SKILLS_DIR"])

@@ -72,6 +72,17 @@ def address(text: str) -> tuple[str, int]:
     return match[1] or match[2], int(match[3])
 
 
+def path(text: str) -> str:
+    """An unset shell variable must not stand for the default, or for the working directory."""
+    if not text.strip():
+        raise ValueError("a path, not empty")
+    return text
+
+
+web_address = matching(
+    r"(?i)https?://([^\s/?#\[\]]+@)?([^\s/?#@:\[\]]+|\[[0-9a-f:.]+\])(:\d+)?([/?#]\S*)?",
+    "an http(s) address, such as https://example.com",
+)
 mode = one_of("tolerant", "strict")
 skill_tools = one_of("executable", "all")
 host = matching(r"[\w.-]+(:\d+)?|\[[0-9a-fA-F:]+\](:\d+)?", "a host name, such as skills.example.com")

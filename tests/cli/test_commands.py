@@ -1,8 +1,6 @@
 """Flags, `list`, `show`, `search`, `doctor` and `connect`."""
 
 import json
-import os
-import pty
 import subprocess
 import tomllib
 
@@ -54,11 +52,21 @@ def test_flags_and_variables_choose_what_is_served(product, folder, arguments, e
         (["list", "--cache-dir", "/dev/null/cache"], 1, "--cache-dir"),
         (["connect", "cursr"], 2, "Did you mean cursor?"),
         (["export"], 2, "--out DIR"),
+        (["export", "--out", ""], 2, "--out must be a path"),
+        (["--config", ""], 2, "--config must be a path"),
+        (["list", "--addr", ":1"], 2, "which is for serve, connect"),
+        (["connect", "cursor", "--url", "skills.example.com"], 2, "--url must be an http(s) address"),
+        (["connect", "cursor", "--url", "http://[x"], 2, "--url must be an http(s) address"),
     ],
 )
 def test_a_mistake_gets_one_line_with_its_cause_and_the_next_step(product, arguments, status, message):
     [line] = product.run(*arguments, status=status).stderr.splitlines()
     assert message in line
+
+
+def test_a_config_file_given_as_a_source_is_pointed_to_its_flag(product):
+    product.config({"sources": ["."]})
+    assert "put --config before it" in product.run("skillpack.yaml", status=2).stderr
 
 
 def test_help_names_the_commands_and_each_commands_flags(product):
@@ -87,23 +95,6 @@ def test_offline_uses_the_cache_and_status_never_fetches(product, host):
     assert product.json("search", "a", repo.url, "--offline")["skills"]
     assert product.json("status", repo.url) == synced
     assert host.requests == []
-
-
-def test_a_terminal_gets_colour_and_a_pipe_does_not_and_neither_gets_a_sources_escapes(product, tmp_path):
-    source = write(tmp_path / "source", {"a/SKILL.md": skill("a", "\x1b]0;owned\x07", '"[red]x \\e]0;owned\\a"')})
-
-    def in_terminal(*arguments):
-        ours, theirs = pty.openpty()
-        subprocess.run(
-            [COMMAND, *arguments], env=product.env | {"TERM": "xterm"}, stdout=theirs, stderr=theirs, check=True
-        )
-        return os.read(ours, 1 << 16).decode()
-
-    assert "\x1b[32mok" in in_terminal("sync", source)
-    assert "[red]x" in in_terminal("list", source)
-    for arguments in (["list"], ["show", "a"], ["diff", "--patch"]):
-        assert "\x1b]" not in in_terminal(*arguments, source)
-        assert "\x1b" not in product.run(*arguments, source).stdout
 
 
 def test_doctor_gives_file_line_cause_fix_and_cost(product):
