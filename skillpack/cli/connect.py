@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tomllib
 from urllib.parse import urlsplit
 
 from skillpack.cli import output
@@ -41,7 +42,10 @@ def connect(words: list[str], flags: Flags) -> int:
         arguments, hidden = _sources(sources or os.environ.get("SKILLPACK_SOURCES", "").split())
         command = [*_program(), "--transport", "stdio", *_flags(flags, settings), *arguments]
         text = clients.stdio_settings(name, command, list(dict.fromkeys(hidden + _variables(settings))))
-    output.say(text)
+    if flags.get("json") and clients.CLIENTS[name].file.endswith(".toml"):
+        output.say_json(tomllib.loads(text))
+    else:
+        output.say(text)
     print(f"Add this to {clients.CLIENTS[name].file}.", file=sys.stderr)
     return 0
 

@@ -19,6 +19,7 @@ from sources.limits import Limits
 
 _name = values.matching(r"[A-Za-z0-9][\w.-]{0,63}", "up to 64 letters, digits, '.', '-' and '_'")
 _variable = values.matching(r"[A-Za-z_]\w*", "the name of an environment variable, without '$', and not its value")
+_web_address = values.matching(r"https?://\S+", "an http(s) address")
 _groups = Many(str.strip, may_be_empty=False)
 _patterns = Many(str.strip, may_be_empty=False)
 _upstream_address = values.matching(r"(https?://|\$\{)\S+", "an http(s) address")
@@ -93,7 +94,7 @@ def _shape(file: Callable[[str], str]) -> Fields:
         "token_file": file,
         "username": str.strip,
         "ca_file": file,
-        "proxy": values.web_address,
+        "proxy": _web_address,
         "include": _patterns,
         "exclude": Many(str.strip),
         "link_roots": Many(lambda text: text.strip().removeprefix("./").strip("/").removesuffix(".")),
@@ -107,12 +108,10 @@ def _shape(file: Callable[[str], str]) -> Fields:
         "scripts": Fields(scripts),
     }
     token: dict[str, schema.Shape] = {"name": _name, "token_env": _variable, "groups": Many(str.strip)}
-    oidc: dict[str, schema.Shape] = {"issuer": values.web_address, "audience": str.strip, "groups_claim": str.strip}
+    oidc: dict[str, schema.Shape] = {"issuer": _web_address, "audience": str.strip, "groups_claim": str.strip}
     auth: dict[str, schema.Shape] = {
         "tokens": Many(Fields(token | {"admin": values.switch}, required=("name", "token_env"))),
-        "oidc": Fields(
-            oidc | {"admin_groups": _groups, "resource": values.web_address}, required=("issuer", "audience")
-        ),
+        "oidc": Fields(oidc | {"admin_groups": _groups, "resource": _web_address}, required=("issuer", "audience")),
     }
     limits = {
         name: values.count if name.endswith(("count", "depth", "expansion")) else values.size for name in Limits._fields

@@ -148,3 +148,7 @@ def test_connect_names_variables_and_prints_no_secret(product, client):
     else:
         assert remote["httpUrl" if client == "gemini-cli" else "url"] == "https://skills.example.com/mcp"
         assert "SKILLPACK_API_KEY" in json.dumps(remote)
+
+
+def test_connect_gives_json_when_asked_even_for_a_client_that_reads_toml(product):
+    assert product.json("connect", "codex") == tomllib.loads(product.run("connect", "codex").stdout)
