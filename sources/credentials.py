@@ -129,5 +129,5 @@ def scrub(text: str) -> str:
     for secret in sorted(_secrets, key=len, reverse=True):
         if len(secret) >= 6:  # Anything shorter is a word, such as a branch in a query.
             text = text.replace(secret, "***")
-    text = re.sub(r"(https?://)[^/\s]*@", r"\1", text)
+    text = re.sub(r"(https?://)[^/\s]*@|\[Errno -?\d+\] ", r"\1", text)
     return re.sub(r"[\s\x00-\x1f\x7f-\x9f]+", " ", text).strip()[:400]

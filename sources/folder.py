@@ -46,6 +46,8 @@ class FolderAdapter(Adapter):
         top = self.location.address
         try:
             names = os.listdir(top)
+        except NotADirectoryError:
+            raise SourceError(f"{top} is a file, and no archive: give the folder that holds it") from None
         except OSError as error:
             raise SourceError(
                 f"cannot read the folder {top} ({error.strerror}): check the path; a repo's address starts with https://"
@@ -82,7 +84,9 @@ class FolderTree(Tree):
             try:
                 return self._scan(path, rules, None)
             except OSError as error:
-                raise _unreadable(path, error) from None
+                if self.served.startswith(os.path.join(path, "")):
+                    raise _unreadable(path, error) from None
+                return []  # Only a link leads here, and that link alone is then reported.
         return self._scanned[folder.id]
 
     def read(self, entry: Entry) -> bytes:

@@ -35,14 +35,15 @@ _EXTENSIONS = (tarfile.XHDTYPE, tarfile.XGLTYPE, b"X", tarfile.GNUTYPE_LONGNAME,
 
 
 class _Header(tarfile.TarInfo):
-    """tarfile reads an extended header into memory whole, whatever size it claims."""
+    """tarfile reads an extended header whole, whatever size it claims, and takes a cut one for the archive's end."""
 
-    @classmethod
-    def frombuf(cls, buf: bytes | bytearray, encoding: str, errors: str) -> Self:
-        header = super().frombuf(buf, encoding, errors)
-        if header.type in _EXTENSIONS and not 0 <= header.size <= MIB:
+    def _proc_member(self, tar: tarfile.TarFile) -> Self:  # tarfile's hook for subclasses. Not all call `frombuf`.
+        if self.type in _EXTENSIONS and not 0 <= self.size <= MIB:
             raise tarfile.ReadError
-        return header
+        try:
+            return super()._proc_member(tar)  # type: ignore[misc, no-any-return]
+        except tarfile.HeaderError:
+            raise tarfile.ReadError from None
 
 
 class Unpacker:
