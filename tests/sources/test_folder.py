@@ -204,7 +204,7 @@ def test_a_wrong_folder_or_path_is_a_failure_and_a_folder_without_skills_is_not(
     cases = {
         "none": (folder, 0),
         "address": ("git.example/org/skills", ["cannot read the folder", "https://"]),
-        "file": (folder / "docs/README.md", ["Not a directory"]),
+        "file": (folder / "docs/README.md", ["give the folder that holds it"]),
         "path": (f"{folder}#:skills", ["not a folder", "docs"]),
         "out": (f"{folder}#:out", ["not a folder"]),
     }
