@@ -27,6 +27,10 @@ if TYPE_CHECKING:
 _STARTED_AT = time.monotonic()
 _OPENING_PAUSE = 0.05
 _FOLDER_HOLD = 2
+_AT_A_TERMINAL = (
+    "skillpack: waiting for an MCP client on standard input; Ctrl-C ends it.\n"
+    "`skillpack connect CLIENT` prints the settings that make a client start this."
+)
 
 
 def serve(words: list[str], flags: Flags) -> int:
@@ -45,6 +49,8 @@ def _serve_stdio(load: Callable[[], Settings], flags: Flags) -> None:
     from skillpack.server.wire import Wire
 
     settings = load()
+    if sys.stdin and sys.stdin.isatty():
+        print(_AT_A_TERMINAL, file=sys.stderr)
     ledger = open_ledger(settings.cache_dir, settings.key)
     states = ledger.states()
     cached = stamp(settings, [judge(one, states.get(one.key, State()), starting=True) for one in settings.sources])
@@ -65,7 +71,7 @@ def _serve_stdio(load: Callable[[], Settings], flags: Flags) -> None:
 
         def pump_once_folders_are_read() -> None:
             library.wait(lambda: not folders & library.starting(), _FOLDER_HOLD)
-            known[:] = [library.snapshot]
+            known[:] = [library.snapshot] * len(known)  # Unless the SDK has started meanwhile.
             wire.pump(streams)
 
         if folders:
@@ -77,7 +83,7 @@ def _serve_stdio(load: Callable[[], Settings], flags: Flags) -> None:
             seen = known.pop()
             return serve_stdio(service, wire, seen if wire.used_store else None, stop)
 
-        _run(library, flags, run)
+        _run(library, flags, run, streams.give_up_if_stuck)
     finally:
         library.stop()
 
@@ -140,7 +146,12 @@ def _share_one_heap() -> None:
             ctypes.CDLL(None).mallopt(arena_max, 1)
 
 
-def _run(library: "Library", flags: Flags, transport: Callable[..., Awaitable[None]]) -> None:
+def _run(
+    library: "Library",
+    flags: Flags,
+    transport: Callable[..., Awaitable[None]],
+    interrupt: Callable[[], None] = lambda: None,
+) -> None:
     import asyncio
     import gc
 
@@ -160,8 +171,13 @@ def _run(library: "Library", flags: Flags, transport: Callable[..., Awaitable[No
 
     async def main() -> None:
         loop, stop = asyncio.get_running_loop(), asyncio.Event()
+
+        def end(*_: object) -> None:
+            interrupt()
+            loop.call_soon_threadsafe(stop.set)
+
         for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
+            signal.signal(number, end)
         usage = Usage(library, log_loads=flags.get("log_format") == "json")
         cache = ReplyCache(0) if flags.get("no_reply_cache") else ReplyCache()
         try:

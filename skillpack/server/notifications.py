@@ -1,7 +1,8 @@
 """Tell a client which of its own lists a swap has changed."""
 
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 
 from cachetools import LRUCache
 from mcp.shared.subscriptions import (
@@ -15,12 +16,32 @@ from mcp.shared.subscriptions import (
 from skillpack.errors import CacheError
 from skillpack.server import overview, uris
 from skillpack.server.call import Call
-from skillpack.server.replies import Ticket
+from skillpack.server.replies import Caller, Ticket
 from skillpack.server.service import Service
+from skillpack.settings.model import Token
 from skillpack.snapshots.view import Snapshot
 
 Marks = dict[ServerEvent, object]
 """For each event, a value that changes when the event is due."""
+
+
+class Ear:
+    """Whether an HTTP session has its stream open. The SDK drops what is sent to one that has not."""
+
+    def __init__(self) -> None:
+        self.is_open = asyncio.Event()
+        self._streams = 0
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        self._streams += 1
+        self.is_open.set()
+        try:
+            yield
+        finally:
+            self._streams -= 1
+            if not self._streams:
+                self.is_open.clear()
 
 
 class Notifier:
@@ -34,6 +55,7 @@ class Notifier:
         since: Snapshot,
         send: Callable[[ServerEvent], Awaitable[None]],
         addresses: Sequence[str] = (),
+        ear: Ear | None = None,
     ) -> None:
         """From the snapshot that the client knows, until the server closes or the caller's token is withdrawn."""
         service, stamp, known = self._service, since.stamp, {}
@@ -43,11 +65,17 @@ class Notifier:
         del since  # It would keep its whole catalog in memory.
         while True:
             await service.next_swap(stamp)
-            if service.closing or _admission(ticket, service.library.snapshot) != admitted_by:
+            if ear:
+                await ear.is_open.wait()
+            snapshot = service.library.snapshot
+            if service.closing or _admission(ticket, snapshot) != admitted_by:
                 return
-            stamp, before = service.library.snapshot.stamp, known
+            if token := _token(ticket, snapshot):  # Its groups may have been edited.
+                ticket = Ticket(Caller(token.name, frozenset(token.groups), token.admin))
+            stamp, before = snapshot.stamp, known
             with suppress(CacheError):
-                known = self._take(Call(service.library, ticket), addresses)
+                known = self._take(Call(service.library, ticket, snapshot), addresses)
+            del snapshot
             for event, mark in known.items():
                 if mark != before.get(event):
                     await send(event)
@@ -64,12 +92,17 @@ class Notifier:
         return marks | {ResourceUpdated(address): _digest(call, address) for address in addresses}
 
 
+def _token(ticket: Ticket, snapshot: Snapshot) -> Token | None:
+    tokens = () if ticket.local else snapshot.settings.auth.tokens
+    return next((token for token in tokens if token.name == ticket.caller.name), None)
+
+
 def _admission(ticket: Ticket, snapshot: Snapshot) -> object:
     """The setting that lets a caller in."""
     if ticket.local:
         return None
-    auth = snapshot.settings.auth
-    return next((token for token in auth.tokens if token.name == ticket.caller.name), (auth.oidc, auth.enabled))
+    auth, token = snapshot.settings.auth, _token(ticket, snapshot)
+    return token.token_env if token else (auth.oidc, auth.enabled)
 
 
 def _digest(call: Call, address: str) -> bytes | None:

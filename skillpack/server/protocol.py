@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 import anyio
 import mcp_types as types
@@ -19,7 +20,7 @@ from skillpack import __version__
 from skillpack.errors import CacheError, MissingError, UsageError
 from skillpack.server import overview, prompts, resources, tools
 from skillpack.server.call import Call
-from skillpack.server.notifications import Notifier
+from skillpack.server.notifications import Ear, Notifier
 from skillpack.server.replies import Ticket
 from skillpack.server.service import Need, Service
 from skillpack.server.tools import Json
@@ -50,6 +51,7 @@ class SkillServer(Server[Any]):
         self._service, self._ticket_of, self._notifies, self._known = service, ticket_of, notifies, known
         self._notifier = Notifier(service)
         self._followed: set[str] = set()
+        self._ears: WeakValueDictionary[str, Ear] = WeakValueDictionary()
         self.extensions[extension.EXTENSION_ID] = {"directoryRead": True}
         self.middleware[:] = [self._add_instructions]
         paged = types.PaginatedRequestParams
@@ -83,6 +85,9 @@ class SkillServer(Server[Any]):
 
     def create_initialization_options(self, *_: Any, **__: Any) -> Any:
         return super().create_initialization_options(NotificationOptions(*[self._notifies] * 3))
+
+    def ear(self, session: str) -> Ear:
+        return self._ears.setdefault(session, Ear())
 
     def _route(self, method: str, params_type: Any, need: Need, handler: Callable[[Call, Any], Json]) -> None:
         is_extension = method not in types.methods.SPEC_CLIENT_METHODS
@@ -167,7 +172,8 @@ class SkillServer(Server[Any]):
 
         self._followed.add(session)
         try:
-            await self._notifier.follow(self._ticket_of(context), self._take_known(), send)
+            ear = self.ear(session) if session else None
+            await self._notifier.follow(self._ticket_of(context), self._take_known(), send, ear=ear)
         finally:
             self._followed.discard(session)
 

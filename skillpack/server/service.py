@@ -1,6 +1,7 @@
 """Run handlers on the current snapshot, waiting for a sync only where the answer needs it."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,6 +25,8 @@ _STALE_AFTER = 3600
 _CATCH_UP_EVERY = 5
 _CATCH_UP_HOLD = 3
 _REPAIR_HOLD = 20
+_LAST_WORD = 1
+"""Beyond a sync's deadline, for it to say how it ended."""
 
 
 class Need(Enum):
@@ -43,7 +46,8 @@ class Service:
         self._toolset = toolset
         self._started_at = started_at
         self._fresh_by: float | None = None
-        self._caught_up_at = 0.0
+        self._caught_up_at = -math.inf, 0.0
+        """By the monotonic clock, and by the wall clock that states are dated with."""
         self._loop = asyncio.get_running_loop()
         self._synced, self._swapped = self._loop.create_future(), self._loop.create_future()
         self._stamp = library.snapshot.stamp
@@ -71,8 +75,9 @@ class Service:
             try:
                 result = await asyncio.to_thread(handler, call) if slow else handler(call)
             except MissingError as error:
-                if self._pending(ticket.caller) and not self.closing:
-                    await self.until(lambda: self.library.snapshot is not call.snapshot, call.settings.timeout)  # noqa: B023
+                patience = asked_at + call.settings.timeout + _LAST_WORD - time.monotonic()
+                if self._pending(ticket.caller) and not self.closing and patience > 0:
+                    await self.until(lambda: self.library.snapshot is not call.snapshot, patience)  # noqa: B023
                 elif self.library.snapshot.stamp == call.snapshot.stamp:
                     if caught_up or not error.perhaps_newer:
                         raise
@@ -104,7 +109,8 @@ class Service:
             source, age = standing.source, time.time() - standing.state.synced_at
             if source.location.kind == "folder":
                 return not source.embedded or need is not Need.OPENING
-            return need is not Need.OPENING and age > _STALE_AFTER
+            can_move = not source.pin and not source.location.is_fixed
+            return need is not Need.OPENING and can_move and not 0 <= age <= _STALE_AFTER
 
         def is_fresh() -> bool:
             starting = self.library.starting()
@@ -124,22 +130,22 @@ class Service:
         await self.until(is_fresh, self._fresh_by - time.monotonic())
         if need is Need.LIST:
             await self.until(lambda: not self._pending(caller), opening_left)
-            await self.until(has_enough, self.library.settings.timeout + 1)
+            await self.until(has_enough, self.library.settings.timeout + _LAST_WORD)
 
     async def _catch_up(self, caller: Caller) -> None:
         """Another replica may have seen a push that this one has not polled for yet."""
         library = self.library
         polled = (one for one in self._visible(caller) if not one.source.embedded and not one.source.pin)
         names = {one.name for one in polled if (poller := library.pollers.get(one.name)) and poller.interval}
-        if time.time() - self._caught_up_at >= _CATCH_UP_EVERY:
-            self._caught_up_at = time.time()
+        if time.monotonic() - self._caught_up_at[0] >= _CATCH_UP_EVERY:
+            self._caught_up_at = time.monotonic(), time.time()
             library.sync_now(names)
-        asked_at = self._caught_up_at
+        began, asked_at = self._caught_up_at
 
         def has_looked() -> bool:
             return all(one.state.checked_at >= asked_at for one in self._visible(caller) if one.name in names)
 
-        await self.until(has_looked, asked_at + _CATCH_UP_HOLD - time.time())
+        await self.until(has_looked, began + _CATCH_UP_HOLD - time.monotonic())
 
     def _visible(self, caller: Caller) -> list[Standing]:
         return self.library.snapshot.visible(caller.groups)

@@ -21,6 +21,11 @@ class StandardStreams:
         os.dup2(2 if sys.stderr else os.open(os.devnull, os.O_WRONLY), 1)
         self._mutex = threading.Lock()
 
+    def give_up_if_stuck(self) -> None:
+        """For a signal's handler: a write to a client that has stopped reading would start again, and never end."""
+        if self._mutex.locked():
+            os.dup2(os.open(os.devnull, os.O_WRONLY), self._output.fileno())
+
     def write(self, data: bytes) -> None:
         with self._mutex, suppress(OSError):  # A client that has gone closes our input too.
             self._output.write(data)

@@ -36,7 +36,9 @@ class Database:
         self.path = path
         self._mutex = threading.RLock()
         try:
-            self._connection = sqlite3.connect(path, _WAIT_SECONDS, isolation_level=None, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            )
             self._connection.executescript(_TUNING)
             if self._connection.execute("PRAGMA user_version").fetchone()[0] != FORMAT:
                 self._create(schema)
@@ -111,5 +113,8 @@ def identity(path: str) -> int | None:
 def delete(path: str) -> None:
     # The log goes first, so that a new file never meets the old file's log.
     for suffix in ("-wal", "-shm", ""):
-        with suppress(FileNotFoundError):
-            os.remove(path + suffix)
+        try:
+            with suppress(FileNotFoundError):
+                os.remove(path + suffix)
+        except OSError as error:
+            raise unusable(path, error) from None

@@ -6,7 +6,7 @@ All configurations share the file, so that clean-up can see what any of them sti
 import json
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any
 
 from skillpack.errors import DamagedError
@@ -63,11 +63,9 @@ class Ledger:
 
     def earlier(self, source: Source) -> State | None:
         """What the source last served under other settings."""
-        rows = self.database.query(
-            "SELECT data FROM states WHERE config = ? AND origin = ? ORDER BY checked_at DESC",
-            [self.config, source.origin],
-        )
-        return next((state for (data,) in rows if (state := self._state(data)[1]).served), None)
+        query = "SELECT data FROM states WHERE config = ? AND origin = ?"
+        states = [self._state(data)[1] for (data,) in self.database.query(query, [self.config, source.origin])]
+        return max((state for state in states if state.served), key=lambda state: state.synced_at, default=None)
 
     def record(self, source: Source, state: State) -> None:
         row = self.config, source.key, source.origin, bool(source.pin), state.checked_at
@@ -83,14 +81,17 @@ class Ledger:
         held = [Served(*served) for (data,) in holds for served in self.decode(data)]
         return [state.served for state in states if state.served] + held
 
-    def hold(self, owner: str, served: Iterable[Served]) -> None:
-        """Keep clean-up away from what a process serves. The hold of a killed process lapses."""
-        held = list(served)
+    def hold(self, owner: str, served: Mapping[str, Served]) -> None:
+        """Keep clean-up away from what a process serves, by source key. The hold of a killed process lapses."""
+        held = list(served.values())
         with self.database.transaction() as connection:
             connection.execute("DELETE FROM holds WHERE owner = ? OR expires_at < ?", (owner, time.time()))
             if held:
                 row = owner, time.time() + _HOLD_SECONDS, self.encode(held)
                 connection.execute("INSERT INTO holds VALUES (?, ?, ?)", row)
+            # A source that is never polled, as one at a fixed commit, is still in use.
+            used = [(time.time(), self.config, key) for key in served]
+            connection.executemany("UPDATE states SET checked_at = ? WHERE config = ? AND key = ?", used)
 
     def opening(self, request: str) -> bytes | None:
         rows = self.database.query("SELECT data FROM openings WHERE config = ? AND request = ?", [self.config, request])

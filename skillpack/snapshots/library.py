@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import partial
 
 from skillpack.errors import CacheError, DamagedError
@@ -13,8 +13,10 @@ from skillpack.snapshots import cache, database
 from skillpack.snapshots.catalog import Catalog
 from skillpack.snapshots.jobs import Outcome, job_for
 from skillpack.snapshots.ledger import Ledger, open_ledger
-from skillpack.snapshots.poller import Poller, interval
+from skillpack.snapshots.merging import after_sync, is_ahead, is_newer
+from skillpack.snapshots.poller import Poller
 from skillpack.snapshots.publisher import Publisher
+from skillpack.snapshots.schedule import interval
 from skillpack.snapshots.states import Served, Standing, State, judge
 from skillpack.snapshots.view import Snapshot
 
@@ -82,7 +84,7 @@ class Library:
             self._running = True
             for source in self.settings.sources:
                 if source.name in served:
-                    self._update(source, State(), Outcome(served[source.name], time.time()), time.time())
+                    self._update(source, after_sync(State(), Outcome(served[source.name], time.time()), time.time()))
             self._publish()
         self.stop()
 
@@ -109,15 +111,15 @@ class Library:
         """Replace a damaged cache file, and fill again whatever has been deleted."""
         with self._changed:
             ledger = self.publisher.ledger
-            damaged = error is not None and error.path == ledger.database.path
-            if damaged or ledger.database.replaced():
-                self._reopen_ledger(discard=damaged and not ledger.database.replaced())
+            if ledger.database.replaced() or (error and error.path == ledger.database.path):
+                self._reopen_ledger()
             for name, catalog in self.snapshot.catalogs.items():
                 store = catalog.store.database
                 if (poller := self.pollers.get(name)) and (store.replaced() or (error and error.path == store.path)):
                     poller.repair(None if store.replaced() else store.identity)
 
-    def _reopen_ledger(self, *, discard: bool) -> None:
+    def _reopen_ledger(self) -> None:
+        discard = not self.publisher.ledger.database.replaced()  # Another process may have made a sound one already.
         try:
             ledger = self.publisher.ledger = open_ledger(self.settings.cache_dir, self.settings.key, discard=discard)
             for source in self.settings.sources:
@@ -135,10 +137,7 @@ class Library:
             if kept and kept.plan == (job_for(source, settings), settings.timeout, interval(source, settings)):
                 pollers[source.name] = previous.pop(source.name)
                 continue
-            served, earlier = self._judge(source).served, None
-            if not served and not source.pin and source.location.kind != "folder":
-                with self._bookkeeping():
-                    earlier = self.publisher.ledger.earlier(source)
+            served, earlier = self._judge(source).served, self._earlier(source)
             progress = partial(self._progress, source.name)
             pollers[source.name] = Poller(
                 source, settings, served, self._report, earlier=earlier, follow=self._follow, progress=progress
@@ -148,6 +147,14 @@ class Library:
         for poller in previous.values():
             poller.stop()
 
+    def _earlier(self, source: Source) -> State | None:
+        """What the source served under other settings, where that is better than what it has under these."""
+        standing, earlier = self._judge(source), None
+        if not source.pin and source.location.kind != "folder":
+            with self._bookkeeping():
+                earlier = self.publisher.ledger.earlier(source)
+        return earlier if earlier and (not standing.served or is_ahead(earlier, standing.state)) else None
+
     def _report(self, poller: Poller, outcome: Outcome, started: float) -> None:
         source = poller.source
         with self._changed:
@@ -156,21 +163,17 @@ class Library:
             self._adopt()
             before = self._states.get(source.key, State())
             # Another process may have looked later than we did, and finished sooner.
-            if not (started < before.checked_at <= time.time() and self._judge(source).served and not outcome.error):
-                self._update(source, before, outcome, started)
+            if outcome.error or not is_newer(source, before, started):
+                asked = outcome.recalled or not (self.settings.offline and source.location.is_remote)
+                self._update(source, after_sync(before, outcome, started, asked=asked))
             poller.starting = poller.starting and outcome.recalled
             self._publish()
             if not outcome.recalled:
                 for observer in self.observers:
                     observer(source, outcome, time.time() - started)
 
-    def _update(self, source: Source, before: State, outcome: Outcome, started: float) -> None:
-        state = State(outcome.served or before.served, before.synced_at, started, outcome.error, outcome.refused)
-        if outcome.served:
-            state = state._replace(synced_at=outcome.synced_at)
-        if self.settings.offline and source.location.is_remote and before.served and outcome.served:
-            # Nothing was asked of the host, so nothing is known that was not known before.
-            state = before._replace(served=outcome.served)
+    def _update(self, source: Source, state: State) -> None:
+        before = self._states.get(source.key, State())
         self._states[source.key] = state
         if state.error and state.error != before.error and self._follow:
             logger.warning("%s: %s", source.name, state.error, extra={"event": "sync-failed", "source": source.name})
@@ -178,12 +181,12 @@ class Library:
             self.publisher.ledger.record(source, state)
 
     def _adopt(self) -> None:
+        """Take other processes' newer revisions. Their failures may be their own, such as a missing token."""
         with self._bookkeeping():
             stored = self.publisher.ledger.states()
             for source in self.settings.sources:
                 theirs, ours = stored.get(source.key), self._states.get(source.key)
-                newer = theirs and (not ours or ours.checked_at < theirs.checked_at <= time.time())
-                if theirs and newer and (judge(source, theirs, starting=False).served or not ours):
+                if theirs and (not ours or is_newer(source, theirs, ours.synced_at)):
                     self._states[source.key] = theirs
 
     def _judge(self, source: Source) -> Standing:
@@ -235,8 +238,7 @@ class Library:
         except CacheError as error:
             logger.warning("%s", error)
             if isinstance(error, DamagedError) and error.path == self.publisher.ledger.database.path:
-                with suppress(OSError):
-                    self._reopen_ledger(discard=True)
+                self._reopen_ledger()
 
 
 def _log_swap(snapshot: Snapshot) -> None:
@@ -244,4 +246,4 @@ def _log_swap(snapshot: Snapshot) -> None:
     skills, commands = sum(one.skills for one in served.values()), sum(one.commands for one in served.values())
     revisions = {name: one.revision for name, one in served.items()}
     fields = {"event": "swap", "snapshot": snapshot.id, "revisions": revisions}
-    logger.info("serving snapshot %s: %d skills, %d commands", snapshot.id, skills, commands, extra=fields)
+    logger.info("serving snapshot %s with skills: %d, commands: %d", snapshot.id, skills, commands, extra=fields)

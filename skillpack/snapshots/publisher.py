@@ -23,6 +23,8 @@ class Publisher:
         self._stores: WeakValueDictionary[str, Store] = WeakValueDictionary()
         self._catalogs: WeakValueDictionary[tuple[int, str], Catalog] = WeakValueDictionary()
         self._handed_out: dict[tuple[str, str], Held] = {}
+        self._rolled_back: set[tuple[str, str]] = set()
+        """Source keys and catalogs that a request may still be reading from."""
 
     @property
     def history(self) -> History:
@@ -52,6 +54,8 @@ class Publisher:
         key = held.part.key, held.item.version
         if key not in self._handed_out:
             self._handed_out[key] = Held(held.name, held.item, held.part._replace(catalog=held.part.catalog.bare))
+            if (held.part.key, held.part.catalog.key) in self._rolled_back:
+                self._handed_out.pop(key, None)
 
     def handed_out(self, key: str, version: str) -> Held | None:
         return self._handed_out.get((key, version))
@@ -75,7 +79,7 @@ class Publisher:
         history.append(kept, last, retired, snapshot.settings.history)
 
     def hold(self, snapshot: Snapshot) -> None:
-        self.ledger.hold(self._owner, [one.served for one in snapshot.standings if one.served])
+        self.ledger.hold(self._owner, {one.source.key: one.served for one in snapshot.standings if one.served})
 
     def forget_rolled_back(self, previous: Snapshot, snapshot: Snapshot) -> None:
         was = {one.source.key: one.served.digest for one in previous.standings if one.served}
@@ -85,22 +89,28 @@ class Publisher:
             for one in snapshot.standings
             if (one.served.pin and one.served.digest != was.get(one.source.key) if one.served else one.source.pin)
         }
-        for key in [key for key in list(self._handed_out) if key[0] in moved]:
-            del self._handed_out[key]
+        before, now = (
+            {(one.source.key, one.served.catalog) for one in each.standings if one.served}
+            for each in (previous, snapshot)
+        )
+        self._rolled_back = (self._rolled_back | {pair for pair in before if pair[0] in moved}) - now
+        if moved:
+            for key in {key for key in list(self._handed_out) if key[0] in moved} - _versions(snapshot):
+                self._handed_out.pop(key, None)
 
     def close(self) -> None:
         if self._handed_out:
             self.history.lease(list(self._handed_out.values()))
-        self.ledger.hold(self._owner, [])
+        self.ledger.hold(self._owner, {})
 
     def _lease_retired(self, snapshot: Snapshot) -> None:
         if not self._handed_out:
             return
-        current = {(held.part.key, held.item.version) for held in snapshot.view().skills.values()}
+        current = _versions(snapshot)
         if retired := {key: held for key, held in list(self._handed_out.items()) if key not in current}:
             self.history.lease(retired.values())
             for key in retired:
-                del self._handed_out[key]
+                self._handed_out.pop(key, None)
 
     def _changes(self, last: Kept | None, previous: Snapshot | None, snapshot: Snapshot) -> list[Change]:
         try:
@@ -110,6 +120,10 @@ class Publisher:
             return compare(old, snapshot.view())
         except DamagedError:  # The last snapshot went with a store that was damaged or deleted.
             return compare(View("", []), snapshot.view())
+
+
+def _versions(snapshot: Snapshot) -> set[tuple[str, str]]:
+    return {(held.part.key, held.item.version) for held in snapshot.view().skills.values()}
 
 
 def _outline(shares: list[Share]) -> list[tuple[str, str, str]]:

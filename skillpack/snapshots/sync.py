@@ -112,7 +112,9 @@ class Sync:
             head = self._head()
             if wanted and (revision := self._cached(wanted)):
                 return revision, started
-            if not wanted and head and head.asked_by == self._asker and 0 < self._job.reuse_after < head.checked_at:
+            # An answer that is dated after now is from before the clock was put back.
+            is_recent = head and 0 < self._job.reuse_after < head.checked_at <= time.time()
+            if not wanted and head and head.asked_by == self._asker and is_recent:
                 return head.revision, started
             return self._fetch(head, wanted), started
 
@@ -128,8 +130,9 @@ class Sync:
             revision = revision._replace(id=wanted)
         if not head or revision != head.revision:
             self._store.write_notes({f"revision {revision.id}": revision}, revision=revision.id)
-        if not self._source.pin:
-            self._store.write_notes({self._head_name: Head(revision, time.time(), self._asker)}, revision=revision.id)
+        # A sweep spares every head, so a pin gets one of its own until it is served.
+        name = f"{self._head_name} pinned" if self._source.pin else self._head_name
+        self._store.write_notes({name: Head(revision, time.time(), self._asker)}, revision=revision.id)
         return revision
 
     def _check_pin(self, revision: Revision) -> str:

@@ -1,6 +1,6 @@
 import pytest
 
-from skillpack.snapshots.poller import backoff
+from skillpack.snapshots.schedule import backoff
 from tests.support.product import until
 from tests.support.trees import skills
 

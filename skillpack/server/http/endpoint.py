@@ -1,6 +1,7 @@
 """`/mcp`: the reply cache, in front of the SDK's Streamable HTTP transport."""
 
 import time
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -36,6 +37,7 @@ class Endpoint:
     def __init__(self, service: Service, listening: Listening, usage: Usage, cache: ReplyCache) -> None:
         self._library, self._listening, self._usage, self._cache = service.library, listening, usage, cache
         server = SkillServer(service, lambda context: context.request.scope[_TICKET], notifies=not listening.stateless)  # type: ignore[union-attr]
+        self._ear = server.ear
         self.manager = StreamableHTTPSessionManager(
             server,
             json_response=True,
@@ -112,6 +114,7 @@ class Endpoint:
         scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=ticket.caller.name, scopes=[]))
         unread: list[Message] = [{"type": "http.request", "body": body}] if scope["method"] == "POST" else []
         reply = session_id = b""
+        listening = ExitStack()
 
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
@@ -121,6 +124,8 @@ class Endpoint:
             if message["type"] == "http.response.start":
                 fields = dict(message.get("headers", ()))
                 session_id = fields.get(_SESSION, b"")
+                if scope["method"] == "GET" and message["status"] == 200:
+                    listening.enter_context(self._ear(session_id.decode()).opened())
                 message["headers"] = [*({PRIVATE[0]: PRIVATE[1]} | fields).items()]
             elif not is_stream:
                 reply = message.get("body", b"")
@@ -131,6 +136,7 @@ class Endpoint:
             await self.manager.handle_request(scope, replay, watch)
         finally:
             self.streams -= is_stream
+            listening.close()
         return reply, session_id
 
 
