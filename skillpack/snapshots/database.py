@@ -98,7 +98,7 @@ class Database:
 def unusable(path: str, cause: Exception) -> CacheError:
     reason = cause.strerror if isinstance(cause, OSError) else cause
     return CacheError(
-        f"cannot use the cache at {path} ({reason}): free some disk space and make it writable, "
+        f"cannot use the cache at {path} ({reason}): make it writable, free some disk space, "
         "or name another folder with --cache-dir"
     )
 

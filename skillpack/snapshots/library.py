@@ -21,6 +21,7 @@ from skillpack.snapshots.states import Served, Standing, State, judge
 from skillpack.snapshots.view import Snapshot
 
 _RELOAD_GRACE = 0.9
+_WARN_AGAIN = 600
 logger = logging.getLogger(__name__)
 
 
@@ -46,6 +47,7 @@ class Library:
         self._follow, self._running, self._paused = False, False, False
         self._progress: Callable[[str, str], None] = lambda name, text: None
         self._recorded = ""
+        self._warned = "", 0.0
         self.snapshot = self._assemble()
 
     def start(self, *, follow: bool, progress: Callable[[str, str], None] | None = None) -> None:
@@ -127,7 +129,7 @@ class Library:
                     ledger.record(source, self._states[source.key])
             self._recorded = ""
         except CacheError as error:
-            logger.warning("%s", error)
+            self._warn(error)
 
     def _start_pollers(self) -> None:
         settings, previous = self.settings, dict(self.pollers)
@@ -236,9 +238,16 @@ class Library:
         try:
             yield
         except CacheError as error:
-            logger.warning("%s", error)
+            self._warn(error)
             if isinstance(error, DamagedError) and error.path == self.publisher.ledger.database.path:
                 self._reopen_ledger()
+
+    def _warn(self, error: CacheError) -> None:
+        """A cache that cannot be written fails every step of every sync in the same way."""
+        text, at = self._warned
+        if str(error) != text or time.monotonic() - at > _WARN_AGAIN:
+            self._warned = str(error), time.monotonic()
+            logger.warning("%s", error)
 
 
 def _log_swap(snapshot: Snapshot) -> None:

@@ -189,6 +189,15 @@ def test_without_polling_a_file_that_was_being_written_is_read_once_it_is_whole(
     until(lambda: "alpha" in library.snapshot.view().skills, seconds=20)
 
 
+def test_a_ledger_that_cannot_be_written_stops_no_push_and_is_reported_once(host, following, caplog):
+    repo = host.repo(files=skills("alpha"))
+    library = following(sources=[repo.url], poll=0.05)
+    library.publisher.ledger.database.query("PRAGMA query_only = ON")
+    repo.commit(skills("beta"))
+    until(lambda: "beta" in library.snapshot.view().skills)
+    assert caplog.text.count("make it writable") == 1
+
+
 def test_a_damaged_ledger_that_cannot_be_deleted_is_explained(tmp_path):
     ledger = Ledger(str(tmp_path), "")
     ledger.close()
