@@ -28,7 +28,7 @@ class Entry(NamedTuple):
 
 
 class Lookup(NamedTuple):
-    """A question that was put to a tree: a path's `entry`, a folder's `content`, or what is `outside` a link."""
+    """A question put to a tree: a path's `entry`, a folder's `content` or `spelling`, or what is `outside` a link."""
 
     what: str
     path: str
@@ -43,6 +43,7 @@ class Tree(ABC):
         self.limits = limits
         self.trail: list[Lookup] = []
         self._listings: dict[bytes, dict[str, Entry]] = {}
+        self._spellings: dict[tuple[bytes, str], str | None] = {}
         try:
             self.base, self.base_entry = self.resolve(path)
         except FileError:
@@ -78,6 +79,16 @@ class Tree(ABC):
                     listing[name] = entry
         return listing
 
+    def spelling(self, folder: Entry, name: str) -> str | None:
+        """What a folder calls its file or link of this name, in whatever letter case."""
+        children, kinds = self.children(folder), (*FILES, LINK)
+        if (entry := children.get(name)) and entry.kind in kinds:
+            return name
+        if (folder.id, name) not in self._spellings:  # Each link into a large folder asks again.
+            alike = (one for one in children if len(one) == len(name) and one.lower() == name.lower())
+            self._spellings[folder.id, name] = min((one for one in alike if children[one].kind in kinds), default=None)
+        return self._spellings[folder.id, name]
+
     def entry(self, path: str) -> Entry | None:
         """What stands at a path, with no link followed."""
         self.trail.append(Lookup("entry", path))
@@ -95,6 +106,8 @@ class Tree(ABC):
         entry = self._find(lookup.path)
         if entry is None:
             return b""
+        if lookup.what == "spelling":
+            return (self.spelling(entry, lookup.marker) or "").encode() if entry.kind == FOLDER else b""
         content = entry.id if entry.kind != FOLDER or lookup.what == "content" else b""
         return b"%o %d %b" % (entry.kind, entry.ignored, content)
 
@@ -104,6 +117,8 @@ class Tree(ABC):
         pending = path.split("/")[::-1]
         while pending:
             name = pending.pop()
+            if entry.kind != FOLDER:
+                raise _leads_to_nothing()
             if name in ("", "."):
                 continue
             if name == ".." and not real:
@@ -111,7 +126,7 @@ class Tree(ABC):
             step = posixpath.dirname(real) if name == ".." else join(real, name)
             found = self.entry(step)
             if found is None:
-                raise FileError("link-dangling", "the link leads to nothing", "Restore its target, or remove it.")
+                raise _leads_to_nothing()
             if found.kind != LINK:
                 real, entry = step, found
                 continue
@@ -189,6 +204,10 @@ def is_litter(name: str) -> bool:
 
 def link_loop() -> FileError:
     return FileError("link-loop", "the link leads back to itself", "Remove the link.")
+
+
+def _leads_to_nothing() -> FileError:
+    return FileError("link-dangling", "the link leads to nothing", "Restore its target, or remove it.")
 
 
 def _leaves_source() -> FileError:

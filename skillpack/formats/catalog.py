@@ -93,9 +93,10 @@ def _name(
         items = _as_given((one for one in candidates if one.item.path in given), given)
         copies = [one.item for one in candidates if one.item.path not in given]
     if scope.reading.exclude:
-        for item in [item for item in items if item.qualifier and scope.excludes(f"{item.qualifier}/{item.name}")]:
-            items.remove(item)
-            diagnostics.append(Diagnostic("excluded", "info", item.path, "left out by `include` or `exclude`"))
+        # Scope knows the qualifiers that come from a folder. These are the others.
+        gone = {item.path for item in items if item.displaced and scope.excludes(item.served_name)}
+        diagnostics += [Diagnostic("excluded", "info", path, "left out by `include` or `exclude`") for path in gone]
+        items = [item for item in items if item.path not in gone]
     return sorted(items, key=attrgetter("name", "displaced", "qualifier")), sorted(copies, key=attrgetter("path"))
 
 

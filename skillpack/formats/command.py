@@ -13,13 +13,14 @@ from skillpack.formats.templates import ARGUMENTS, unbalanced
 from skillpack.hashing import fingerprint
 from sources.limits import Limits
 
-DECLARED = "command.md"
+DECLARED = "COMMAND.md"
 
 
-def read_command(file: File, data: bytes, root_name: str, limits: Limits) -> tuple[Command, list[Diagnostic]]:
+def read_command(
+    file: File, data: bytes, root_name: str, limits: Limits, *, plain: bool
+) -> tuple[Command, list[Diagnostic]]:
     document = frontmatter.read(file.path, data, limits)
     folder, filename = posixpath.split(file.path)
-    plain = filename.lower() != DECLARED
     typed = filename[:-3] if plain else document.text("name") or posixpath.basename(folder) or root_name
     name = typed if re.fullmatch(r"\w[\w.:-]{0,127}", typed) else slug(typed) or f"command-{fingerprint(typed)[:6]}"
     if name != typed:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from skillpack.formats import references
+from skillpack.formats.neighbours import is_in_linked_skill, is_neighbours
 from skillpack.formats.records import DOCUMENT, Diagnostic, File, Severity
 from skillpack.formats.references import References
 from skillpack.formats.scope import Scope, refusal
@@ -52,17 +53,15 @@ def read_bytes(tree: Tree, entry: Entry) -> bytes:
 class Gatherer:
     """`own` holds the skill's folder at `home`; `source` is where it stands at `position`. Mostly they are one."""
 
-    def __init__(
-        self, source: Scope, own: Scope, home: str, position: str, contents: Contents, plugin_root: str
-    ) -> None:
+    def __init__(self, source: Scope, own: Scope, home: str, position: str, contents: Contents) -> None:
         self._source, self._own, self._home, self._position, self._contents = source, own, home, position, contents
-        self._given_plugin_root = plugin_root
         self.files: dict[str, File] = {}
         self.linked: dict[str, File] = {}
         self.diagnostics: list[Diagnostic] = []
         self.plugin_root = "."
         self._texts: list[tuple[str, Entry, References]] = []
         self._through_links = 0
+        self._linked_folders: set[str] = set()
 
     def gather(self, folder: Entry, filename: str, document: Entry, data: bytes) -> None:
         """Everything but the skill's own document, which is `data`."""
@@ -89,18 +88,19 @@ class Gatherer:
             raise FileError("link-limit", message, "Link to smaller folders.")
         if entry.ignored:
             raise FileError("file-ignored", "git ignores this, so it is left out", "")
-        if self._source.excludes(join(self._position, path) + ("/" if entry.kind == FOLDER else "")):
+        if self._source.excludes_file(join(self._position, path) + ("/" if entry.kind == FOLDER else "")):
             raise FileError("file-excluded", "the source's settings leave this out", "")
         if len(chain) > 1:
             self._own.check_reachable(real, self._home)
+            self._source.check_alias(real, self._home, self._position)
         if entry.kind == LINK:
             link, (real, entry) = real, self._own.follow(real, self._home)
+            self._source.check_alias(real, self._home, self._position)
             if entry.kind == FOLDER:
                 if within(link, real) or real in chain:
                     raise link_loop()
                 chain += (real,)
-                tree.listing(real, entry)
-                tree.prefetch(entry)
+                self._own.bring_in(real, entry)
         if entry.kind != FOLDER:
             self.files[path] = self._file(tree, entry, path, follow=True)
         elif self._own is self._source and self._own.is_unselected_skill(real, entry):
@@ -120,14 +120,15 @@ class Gatherer:
 
     def _follow_text(self, path: str, entry: Entry, found: References) -> None:
         here = posixpath.dirname(path)
-        broken = {target for target in found.links if not self._reach(join(here, target))}
+        # The specification counts paths from the skill's folder, and some authors do so in every file.
+        broken = {target for target in found.links if not self._reach(join(here, target)) and target not in self.files}
         for target in found.upward:
             if not self._reach(join(here, target)) and here:
                 self._reach(target)  # Commands in a reference file still run from the skill's folder.
         if found.plugin:
-            self.plugin_root = self._given_plugin_root or self._find_plugin_root()
+            self.plugin_root = self._find_plugin_root()
         for target in found.plugin[1:]:
-            self._reach(join(self.plugin_root, target), with_neighbours=True)
+            self._reach(join(self.plugin_root, target), on_disk=True)
         if broken:
             links = [link for link in references.prose_links(self._own.tree.read(entry)) if link[0] in broken]
             for target, line in links[:_MAX_BROKEN_LINKS]:
@@ -136,8 +137,11 @@ class Gatherer:
                     Diagnostic("broken-link", "warning", join(self._position, path), message, fix, line)
                 )
 
-    def _reach(self, target: str, *, with_neighbours: bool = False) -> bool:
-        """Take in what a path from the skill's folder leads to, and say whether it leads anywhere."""
+    def _reach(self, target: str, *, on_disk: bool = False) -> bool:
+        """Take in what a path from the skill's folder leads to, and say whether it leads anywhere.
+
+        A path that is `on_disk` is filled in for the agent's shell, so all that it needs must come with the skill.
+        """
         if target in self.files:
             return True
         position = posixpath.normpath(join(self._position, target))
@@ -149,13 +153,16 @@ class Gatherer:
             return path in self.files or path in ("", DOCUMENT) or self._is_own_folder(path)
         try:
             real, entry = self._source.follow(join(self._source.tree.base, position), self._source_home())
-            if entry.kind != FOLDER:
-                self._link(position, real, entry)
-        except FileError:
-            return False
+            # Another skill's text is read from that skill, so editing it does not change this one's version.
+            is_text = entry.kind in FILES and position.lower().endswith(".md") and not on_disk
+            if entry.kind != FOLDER and not (is_text and is_neighbours(self._source, self._position, position, real)):
+                path = posixpath.relpath("/" + position, "/" + self._position)
+                self.linked[path] = self._file(self._source.tree, entry, path)
+        except FileError as error:
+            return error.code == "link-outside" and is_in_linked_skill(self._source, self._position, position)
         # A script needs the modules beside it, and a folder that a command names needs its files.
         folder = position if entry.kind == FOLDER else posixpath.dirname(position)
-        if with_neighbours and not position.lower().endswith(".md") and not within(self._position, folder):
+        if on_disk and not position.lower().endswith(".md") and not within(self._position, folder):
             self._link_folder(folder)
         return True
 
@@ -163,18 +170,14 @@ class Gatherer:
         entry = self._own.tree.entry(join(self._home, path))
         return entry is not None and entry.kind in (FOLDER, LINK)
 
-    def _link(self, position: str, real: str, entry: Entry) -> None:
-        # Another skill's text is read from that skill, so editing it does not change this one's version.
-        if position.lower().endswith(".md") and entry.kind in FILES and self._is_in_other_skill(real):
-            return
-        path = posixpath.relpath("/" + position, "/" + self._position)
-        self.linked[path] = self._file(self._source.tree, entry, path)
-
     def _link_folder(self, position: str) -> None:
+        if position in self._linked_folders:
+            return
+        self._linked_folders.add(position)
         tree = self._source.tree
         with suppress(FileError):
             real, folder = self._source.follow(join(tree.base, position), self._source_home())
-            tree.listing(real, folder)
+            self._source.bring_in(real, folder)
             for path, _ in tree.walk(folder):
                 self._through_links += 1
                 if self._through_links > _MAX_THROUGH_LINKS:
@@ -184,15 +187,10 @@ class Gatherer:
     def _source_home(self) -> str:
         return join(self._source.tree.base, self._position)
 
-    def _is_in_other_skill(self, real: str) -> bool:
-        while (real := posixpath.dirname(real)) and not within(self._source_home(), real):
-            entry = self._source.tree.entry(real)
-            if entry and self._source.position(real) is not None and self._source.skill_at(real, entry):
-                return True
-        return False
-
     def _find_plugin_root(self) -> str:
         """The way up to the folder with `.claude-plugin`, or else to the one that holds `skills`."""
+        if self._source.names:
+            return self._source.names.plugin_roots.get(self._position, ".")
         tree, segments = self._source.tree, self._position.split("/") if self._position else []
         upward = range(len(segments), -1, -1)
         marked = (n for n in upward if tree.entry(join(tree.base, "/".join([*segments[:n], ".claude-plugin"]))))

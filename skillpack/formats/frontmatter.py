@@ -12,6 +12,7 @@ from sources.errors import FileError
 from sources.limits import Limits
 
 _OPENING = re.compile(r"\s*---+[^\S\r\n]*(\r\n|\n|\r)")
+_COMMENT_ABOVE = re.compile(r"\s*(<!--.*?-->)(?=\s*---+\s*[\w-]+:)", re.DOTALL)
 _CLOSING = re.compile(r"(?<=[\r\n])---+[^\S\r\n]*(\r\n|\n|\r|\Z)")
 _STANDARD_FENCE = re.compile(r"---[ \t]*(\r?\n)?")
 _KEY_LINE = re.compile(r"^([^\W\d][\w-]{0,63})[ \t]*:", re.MULTILINE)
@@ -74,6 +75,9 @@ def read(path: str, data: bytes, limits: Limits) -> Document:
     document = Document(path, text)
     if opening := _OPENING.match(text):
         _read_header(document, opening, limits)
+    elif (comment := _COMMENT_ABOVE.match(text, 0, 4096)) and (opening := _OPENING.match(text, comment.end())):
+        _read_header(document, opening, limits)  # Licence tools put their notice above everything else.
+        document.body = f"{comment[1]}\n\n{document.body}"
     return document
 
 
@@ -88,10 +92,10 @@ def _read_header(document: Document, opening: re.Match[str], limits: Limits) -> 
     if header.strip() and ":" not in header:
         return  # A horizontal rule.
     document.present, document.body = True, text[end.end() :]
-    document.first_line = opening[0].count("\n") + 1
+    document.first_line = text.count("\n", 0, opening.end()) + 1
     lines = _ODD_BREAK.sub(lambda match: "\n" if match[0] == "\r" else " ", header)
     document.header = yaml12.with_plain_spaces(_INVISIBLE.sub("", lines))
-    fences = opening[0], closing[0] if closing else ""
+    fences = text[: opening.end()], closing[0] if closing else ""
     if document.header != header or not all(map(_STANDARD_FENCE.fullmatch, fences)):
         document.repair(
             "frontmatter-layout",

@@ -6,18 +6,16 @@ from collections.abc import Container, Iterable
 from msgspec.structs import replace
 
 from skillpack.formats.records import DOCUMENT, Diagnostic, Item, Record
-from skillpack.formats.slugs import unused
+from skillpack.formats.slugs import GENERIC_FOLDERS, as_qualifier, unused
 from sources.tree import join
 
-_GENERIC_FOLDERS = ("skills", "commands")
+_SECONDARY_FOLDER = re.compile(r"(?i)i18n|l10n|locales|translations|examples|archived?|deprecated|vendor|dist|build")
 
 
 class Candidate(Record):
     item: Item
-    text: bytes = b""
-    """A digest of its document."""
-    alone: bool = False
-    """Whether the document is all there is to it."""
+    layers: tuple[bytes, ...]
+    """Digests of its document; of that with its own files; of those with its linked files. Only those that it has."""
     is_command: bool = False
 
     @property
@@ -44,22 +42,29 @@ def settle(candidates: Iterable[Candidate], diagnostics: list[Diagnostic]) -> tu
     return served, copies
 
 
-def _preference(candidate: Candidate) -> tuple[object, ...]:
+def _standing(candidate: Candidate) -> tuple[bool, ...]:
+    """The signs that this is a mirror, a translation or a leftover, the surest first."""
     *parents, own = candidate.folders
     aside = any(name.startswith(".") or name.lower() == "docs" for name in parents)
-    return aside, own not in (candidate.item.name, ""), len(parents), candidate.alone, candidate.item.path
+    return aside, own not in (candidate.item.name, ""), any(map(_SECONDARY_FOLDER.fullmatch, parents))
 
 
 def _collapse(rivals: list[Candidate], copies: list[Item], diagnostics: list[Diagnostic]) -> list[Candidate]:
+    """The distinct ones, the preferred first."""
+    # By folder and not by character, so that `skills` comes before `skills-ja`.
+    ranked = sorted((_standing(one), len(one.folders), one.folders, place) for place, one in enumerate(rivals))
+    # A mirror often lacks the linked files, or all but the document, so the fullest copy stands for the others.
+    holders: dict[bytes, Candidate] = {}
+    for *_, place in sorted(ranked, key=lambda rank: (rank[0], -len(rivals[rank[-1]].layers))):
+        if rivals[place].layers[-1] not in holders:
+            for layer in rivals[place].layers:
+                holders.setdefault(layer, rivals[place])
     distinct: dict[str, Candidate] = {}
-    by_text: dict[bytes, Candidate] = {}
-    for candidate in sorted(rivals, key=_preference):
-        # A mirror often holds just the document, or a link to it, without the skill's other files.
-        original = distinct.get(candidate.item.version) or (by_text.get(candidate.text) if candidate.alone else None)
-        if original is None:
-            distinct[candidate.item.version] = candidate
-            by_text.setdefault(candidate.text, candidate)
-        elif candidate.item.path != original.item.path:
+    for *_, place in ranked:
+        candidate = rivals[place]
+        original = holders[candidate.layers[-1]]
+        distinct.setdefault(original.item.version, original)
+        if candidate.item.path != original.item.path:
             copies.append(candidate.item)
             message = f"a copy of {original.document}, which is served in its place"
             diagnostics.append(Diagnostic("duplicate-collapsed", "info", candidate.document, message))
@@ -87,11 +92,11 @@ def _qualify(distinct: list[Candidate], diagnostics: list[Diagnostic]) -> list[I
 def _qualifier(candidate: Candidate, rival: Candidate, taken: Container[str]) -> str:
     """The nearest folder that sets a candidate apart from its rival."""
     *parents, own = candidate.folders
-    telling = [name for name in reversed(parents) if name not in rival.folders and name not in _GENERIC_FOLDERS]
-    if own != rival.folders[-1]:
+    theirs = rival.folders
+    telling = [name for name in reversed(parents) if name not in theirs and name not in GENERIC_FOLDERS]
+    if own != theirs[-1]:
         telling.append(own)
-    options = [re.sub(r"[^a-z0-9_.]+", "-", name.lower())[:64].strip("-._") for name in telling or parents[::-1]]
-    options = [option for option in options if option] or ["root"]
+    options = [option for option in map(as_qualifier, telling or parents[::-1]) if option] or ["root"]
     free = next((option for option in options if option not in taken), None)
     # A hash rather than a count, so that thousands of rivals cost no more than one each.
     return free or unused(f"{options[0]}-{candidate.item.version[:6]}", taken.__contains__)

@@ -11,14 +11,13 @@ from msgspec.structs import replace
 from skillpack.formats.command import read_command
 from skillpack.formats.files import Contents, Gatherer, read_bytes, report
 from skillpack.formats.names import Candidate
-from skillpack.formats.records import DOCUMENT, Command, Diagnostic, File, Item, Names, Skill
+from skillpack.formats.records import DOCUMENT, Command, Diagnostic, File, Item, Skill
 from skillpack.formats.scope import Scope, leaves_path
 from skillpack.formats.skill import SkillDocument
 from skillpack.hashing import fingerprint
 from sources.errors import FileError
 from sources.tree import EXECUTABLE, LINK, Entry, join, within
 
-SKIPPED_FOLDERS = frozenset({"node_modules", "site-packages", "test", "tests", "fixtures", "backups"})
 _HOST_MAX_FILES, _HOST_MAX_BYTES = 512, 16 << 20
 
 
@@ -37,16 +36,16 @@ class Finding(NamedTuple):
 
 
 class Reader:
-    def __init__(self, scope: Scope, sink: Sink, names: Names | None) -> None:
-        self._scope, self._sink, self._names = scope, sink, names
+    def __init__(self, scope: Scope, sink: Sink) -> None:
+        self._scope, self._sink = scope, sink
         self._contents: Contents = {}
 
     def skill(self, own: Scope, real: str, folder: Entry, position: str, filename: str, skipped_by: str) -> Finding:
         path = join(position, filename)
         return self._guarded(path, skipped_by, lambda: self._skill(own, real, folder, position, filename, skipped_by))
 
-    def command(self, real: str, entry: Entry, position: str, skipped_by: str) -> Finding:
-        return self._guarded(position, skipped_by, lambda: self._command(real, entry, position, skipped_by))
+    def command(self, real: str, entry: Entry, position: str, skipped_by: str, *, plain: bool) -> Finding:
+        return self._guarded(position, skipped_by, lambda: self._command(real, entry, position, skipped_by, plain))
 
     def _guarded(self, path: str, skipped_by: str, read: Callable[[], Finding]) -> Finding:
         """One bad file never costs another, and one that nobody asked for is no error."""
@@ -80,8 +79,7 @@ class Reader:
         refusal = self._left_out(parsed.name, document.path, skipped_by)
         if refusal := refusal or self._refused(document.path, document.diagnostics):
             return refusal
-        plugin_root = self._names.plugin_roots.get(position, ".") if self._names else ""
-        gatherer = Gatherer(self._scope, own, real, position, self._contents, plugin_root)
+        gatherer = Gatherer(self._scope, own, real, position, self._contents)
         gatherer.gather(folder, filename, entry, data)
         key = self._sink.keep_bytes(parsed.data) if document.repaired else entry.id
         main = File(DOCUMENT, key, hashlib.sha256(parsed.data).digest(), len(parsed.data), entry.kind == EXECUTABLE)
@@ -108,7 +106,12 @@ class Reader:
             document.note("skill-too-large", message, "Split the skill.", severity="info")
         listing = zlib.crc32(f"{description}\0{document.text('argument-hint')}".encode()) if parsed.manual else 0
         item = Item(parsed.name, position, version, listing, manual=parsed.manual)
-        candidate = Candidate(item, main.sha256[:8], len(content) == 1)
+        layers = [main.sha256[:8]]
+        if len(files) > 1:
+            layers.append(bytes.fromhex(fingerprint(content[: len(files)])[:16]))
+        if linked:
+            layers.append(bytes.fromhex(version))
+        candidate = Candidate(item, tuple(layers))
         size += sum(file.size for file in linked)
         return Finding(candidate, document.diagnostics + gatherer.diagnostics, len(content), size)
 
@@ -120,6 +123,7 @@ class Reader:
         if entry.kind == LINK:
             target, entry = own.tree.resolve(target)
             own.check_reachable(target, real)
+            self._scope.check_alias(target, real, position)
         data = read_bytes(own.tree, entry)
         parsed = self._scope.read_skill(position, filename, data)
         # Frontmatter shows that the target is a skill's document, and not any file that the link's author covets.
@@ -128,16 +132,16 @@ class Reader:
             raise leaves_path()
         return entry, data, parsed
 
-    def _command(self, real: str, entry: Entry, position: str, skipped_by: str) -> Finding:
+    def _command(self, real: str, entry: Entry, position: str, skipped_by: str, plain: bool) -> Finding:
         tree = self._scope.tree
         if entry.kind == LINK:
             _, entry = self._scope.follow(real)
         data = read_bytes(tree, entry)
         file = File(position, entry.id, hashlib.sha256(data).digest(), len(data))
-        command, diagnostics = read_command(file, data, self._scope.reading.root_name, tree.limits)
+        command, diagnostics = read_command(file, data, self._scope.reading.root_name, tree.limits, plain=plain)
         if refusal := self._left_out(command.name, position, skipped_by):
             return refusal
         self._sink.keep(replace(command, file=replace(file, path=f"{command.name}.md")))
         listing = zlib.crc32(repr((command.description, command.arguments)).encode())
         item = Item(command.name, position, command.version, listing)
-        return Finding(Candidate(item, is_command=True), diagnostics, 1, len(data))
+        return Finding(Candidate(item, (bytes.fromhex(command.version),), is_command=True), diagnostics, 1, len(data))

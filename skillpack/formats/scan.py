@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from skillpack.formats import frontmatter
 from skillpack.formats.command import DECLARED
-from skillpack.formats.files import report
+from skillpack.formats.files import read_bytes, report
 from skillpack.formats.names import Candidate
-from skillpack.formats.reader import SKIPPED_FOLDERS, Finding, Reader, Sink
-from skillpack.formats.reading import Reading
+from skillpack.formats.reader import Finding, Reader, Sink
+from skillpack.formats.reading import SKIPPED_FOLDERS, Reading, is_skipped
 from skillpack.formats.records import DOCUMENT, Diagnostic, Names, Record
 from skillpack.formats.scope import Scope, leaves_path, refusal
 from sources.errors import BusyError, FileError
 from sources.limits import Meter
-from sources.tree import FILES, FOLDER, LINK, PRIVATE, Entry, Lookup, Tree, join, within
+from sources.tree import FILES, FOLDER, LINK, PRIVATE, Entry, Lookup, Tree, join, link_loop, within
 
 BUSY = "being-written"
 _NEVER_HOLDS = (Lookup("outside", "", "\0"), b"never")
@@ -28,6 +29,8 @@ class Context(NamedTuple):
     in_skill: bool = False
     in_commands: bool = False
     linked: bool = False
+    declared: bool = False
+    """Of a file: it is its folder's COMMAND.md."""
 
 
 class Node(Record):
@@ -57,14 +60,14 @@ class Node(Record):
 class Scanner:
     def __init__(self, tree: Tree, reading: Reading, sink: Sink, names: Names | None = None) -> None:
         self._tree, self._reading, self._names = tree, reading, names
-        self.scope = Scope(tree, reading)
-        self._reader = Reader(self.scope, sink, names)
+        self.scope = Scope(tree, reading, names)
+        self._reader = Reader(self.scope, sink)
         # Links can multiply a tree that is small by itself.
         self._files, self._size = Meter(tree.limits, "file_count"), Meter(tree.limits, "unpacked_size")
 
     def scan(self, previous: Node | None) -> Node:
         tree, reading = self._tree, self._reading
-        in_commands = reading.only == "commands" or (posixpath.basename(tree.base) or reading.root_name) == "commands"
+        in_commands = reading.only == "commands" or "commands" in (tree.base or reading.root_name).lower().split("/")
         return self._visit(tree.base, tree.base_entry, "", Context(in_commands=in_commands), previous)
 
     def _visit(self, real: str, entry: Entry, position: str, context: Context, previous: Node | None) -> Node:
@@ -105,7 +108,7 @@ class Scanner:
         if entry.kind == FOLDER:
             return self._folder(real, entry, position, context, previous, children)
         if self._is_command(position, context) and entry.kind in (*FILES, LINK):
-            return self._reader.command(real, entry, position, context.skipped_by)
+            return self._reader.command(real, entry, position, context.skipped_by, plain=not context.declared)
         try:
             if entry.kind != LINK:
                 raise refusal(entry.kind)
@@ -118,27 +121,49 @@ class Scanner:
     def _folder(
         self, real: str, entry: Entry, position: str, context: Context, previous: Node | None, children: dict[str, Node]
     ) -> Finding:
-        finding = Finding(None, [])
-        filename = self.scope.document_name(entry) if self._reading.only != "commands" else None
-        if filename and (self._names is None or position in self._names.skills or position in self._names.copies):
+        finding, listing, own_name = Finding(None, []), self._tree.children(entry), name_of(position)
+        filename, declared = self.scope.document_name(entry), None
+        if context.in_commands or self._names:
+            declared = next((name for name in sorted(listing) if name.lower() == DECLARED.lower()), None)
+            filename, declared = (self._marks(name, position, listing, context) for name in (filename, declared))
+        if filename and self._reading.only != "commands" and self.scope.is_listed(position):
             finding = self._reader.skill(self.scope, real, entry, position, filename, context.skipped_by)
-        name = posixpath.basename(position).lower()
-        inner = context._replace(in_skill=True, in_commands=False) if filename else context
-        if name in SKIPPED_FOLDERS and not context.skipped_by and self._names is None:
-            inner = inner._replace(skipped_by=name)
-        listing = self._tree.children(entry)
-        declares = inner.in_commands and any(child.lower() == DECLARED for child in listing)
+        # Whatever else it holds, the top of --commands-dir holds commands.
+        is_skill = bool(filename and (position or self._reading.only != "commands"))
+        inner = context._replace(in_skill=True, in_commands=False) if is_skill else context
+        # Among commands, these are names like any other.
+        is_name = inner.in_commands and (declared or own_name in ("test", "tests"))
+        if own_name in SKIPPED_FOLDERS and not (context.skipped_by or is_name or self._names):
+            inner = inner._replace(skipped_by=own_name)
+        # Deeper in a skill, a folder of that name is part of its reference, unless an agent's or a plugin's.
+        holds_commands = filename or not inner.in_skill or own_name.startswith(".") or ".claude-plugin" in listing
         earlier = (previous.children if previous else None) or {}
         for name, child in listing.items():
             below = inner
-            if child.kind in (FOLDER, LINK) and name.lower() == "commands" and (filename or not inner.in_skill):
+            if child.kind in (FOLDER, LINK) and name.lower() == "commands" and holds_commands:
                 below = inner._replace(in_commands=True)
-            elif declares and name.lower() != DECLARED and position and name_of(position) != "commands":
+            elif name == declared and child.kind != FOLDER:
+                below = inner._replace(declared=True)
+            elif declared and position and own_name != "commands":
                 below = inner._replace(in_commands=False)  # A command's own folder holds only that command.
             path = f"{position}/{name}" if position else name
             if child.kind == FOLDER or self._may_yield(child, path, below):
                 children[name] = self._visit(f"{real}/{name}" if real else name, child, path, below, earlier.get(name))
         return finding
+
+    def _marks(self, name: str | None, position: str, listing: dict[str, Entry], context: Context) -> str | None:
+        """SKILL.md and COMMAND.md say what a folder is. Among commands, `skill.md` may be just one more of them."""
+        if name is None or name in (DOCUMENT, DECLARED) or listing[name].kind not in FILES:
+            return name
+        others = any(one.lower().endswith(".md") and one.lower() not in (name.lower(), "readme.md") for one in listing)
+        if not self._is_command(join(position, name), context) or not (others or name_of(position) == "commands"):
+            return name
+        try:
+            fields = frontmatter.read(name, read_bytes(self._tree, listing[name]), self._tree.limits).fields
+        except FileError:
+            return None
+        named_as_file = str(fields.get("name") or name[:-3]).lower() == name[:-3].lower()
+        return None if named_as_file and "arguments" not in fields else name
 
     def _may_yield(self, entry: Entry, position: str, context: Context) -> bool:
         if entry.kind in FILES or context.in_skill:  # A skill answers for the links in it.
@@ -160,20 +185,21 @@ class Scanner:
         try:
             real, entry = tree.resolve(link)
         except FileError as error:
-            if error.code != "link-outside" or not wants_skills or not (other := tree.outside(link, DOCUMENT)):
+            if error.code != "link-outside" or not wants_skills or not (outside := scope.outside_skill(link)):
                 raise
-            own = Scope(other, Reading())
-            if not (filename := own.document_name(other.root)):
-                raise
-            return self._reader.skill(own, "", other.root, position, filename, context.skipped_by)
+            own, document = outside
+            return self._reader.skill(own, "", own.tree.root, position, document, context.skipped_by)
         if entry.kind != FOLDER:
             return Finding(None, [])
         inside = scope.position(real)
         if wants_skills and (filename := scope.skill_at(real, entry)):
             if scope.excludes(join(position, filename)) or (inside is None and scope.excludes(join(real, filename))):
                 return Finding(None, [Diagnostic("excluded", "info", position, "left out by `include` or `exclude`")])
-            tree.listing(real, entry)
-            tree.prefetch(entry)
+            if inside is not None and not is_skipped(inside):
+                return Finding(None, [])  # It is found at its own place.
+            if inside is None and within(link, real):
+                raise link_loop()  # It would bring in all that `path` leaves out.
+            scope.bring_in(real, entry)
             return self._reader.skill(scope, real, entry, inside or position, filename, context.skipped_by)
         if inside is None and not any(within(real, root) for root in self._reading.link_roots):
             raise leaves_path()
@@ -181,8 +207,7 @@ class Scanner:
         if context.linked or within(link, real) or (inside is not None and not context.in_commands):
             return Finding(None, [])
         scope.check_reachable(real)
-        tree.listing(real, entry)
-        tree.prefetch(entry)
+        scope.bring_in(real, entry)
         return self._folder(real, entry, position, context._replace(linked=True), previous, children)
 
 

@@ -1,14 +1,16 @@
 """What of a tree may be served: `path`, `link_roots`, `include` and `exclude`."""
 
 import posixpath
+import re
 from collections.abc import Callable
 from contextlib import suppress
 
 from skillpack.formats.reading import Reading
-from skillpack.formats.records import DOCUMENT
+from skillpack.formats.records import DOCUMENT, Names
 from skillpack.formats.skill import SkillDocument, read_skill
-from sources.errors import FileError
-from sources.tree import FILES, FOLDER, LINK, PRIVATE, SUBMODULE, UNREADABLE, UNSAFE, Entry, Tree, join, within
+from skillpack.formats.slugs import GENERIC_FOLDERS, as_qualifier
+from sources.errors import FileError, SourceError
+from sources.tree import FILES, FOLDER, PRIVATE, SUBMODULE, UNREADABLE, UNSAFE, Entry, Lookup, Tree, join, within
 
 _REFUSALS = {
     PRIVATE: ("private-file", "files of this name hold secrets or git's data, and are never served", ""),
@@ -21,23 +23,45 @@ _REFUSALS = {
 class Scope:
     """A *real* path counts from the tree's top; a *position* counts from the served part."""
 
-    def __init__(self, tree: Tree, reading: Reading) -> None:
-        self.tree, self.reading = tree, reading
+    def __init__(self, tree: Tree, reading: Reading, names: Names | None = None) -> None:
+        self.tree, self.reading, self.names = tree, reading, names
         self._included, self._excluded = _matcher(reading.include), _matcher(reading.exclude)
-        self._names: dict[tuple[str, bytes], str] = {}
+        self._qualified = tuple(pattern for pattern in reading.exclude if re.fullmatch(r"!?[^/.][^/]*/[^/]+", pattern))
+        self._excluded_qualified = _matcher(self._qualified)
+        self._sizes: dict[bytes, tuple[int, int]] = {}
+        self._skill_names: dict[tuple[str, bytes], str] = {}
 
     def position(self, real: str) -> str | None:
         return real[len(self.tree.base) :].lstrip("/") if within(real, self.tree.base) else None
+
+    def is_listed(self, position: str) -> bool:
+        """A tree that names its skills has no others."""
+        return self.names is None or position in self.names.skills or position in self.names.copies
 
     def includes(self, name: str, path: str) -> bool:
         return self._included(name) or self._included(path)
 
     def selects(self, name: str, path: str) -> bool:
         wanted = not self.reading.include or self.includes(name, path)
-        return wanted and not self.excludes(name) and not self.excludes(path)
+        return wanted and not self._excludes_name(name, path) and not self.excludes(path)
 
     def excludes(self, name_or_path: str) -> bool:
         return self._excluded(name_or_path)
+
+    def excludes_file(self, path: str) -> bool:
+        """Whether a file is excluded by its path, or by the name that it has as a command."""
+        if not self.reading.exclude:
+            return False
+        command = re.fullmatch(r"(?i)(?:.*/)?commands/(?:.*/)??([^/]+?)(?:/command)?\.md", path)
+        if command and self.reading.only != "skills" and self._excludes_name(command[1], path):
+            return True
+        return self.excludes(path)
+
+    def _excludes_name(self, name: str, path: str) -> bool:
+        """By itself or as QUALIFIER/NAME, whether or not a rival makes it go by that today."""
+        folders = path.split("/")[:-1] if self._qualified and name else ()
+        qualifiers = (as_qualifier(folder) for folder in folders if folder not in (*GENERIC_FOLDERS, name))
+        return self.excludes(name) or any(self._excluded_qualified(f"{one}/{name}") for one in qualifiers)
 
     def follow(self, link: str, home: str | None = None) -> tuple[str, Entry]:
         """Where a link leads, if it may: into the served part, a link root or its own skill's `home`."""
@@ -51,20 +75,39 @@ class Scope:
     def check_reachable(self, real: str, home: str | None = None) -> None:
         """Refuse a link's way to what the settings or git leave out. What is in `home` is the skill's own."""
         if self._left_out(real, home):
-            raise FileError("link-excluded", "the link leads to a file that is left out", "Remove the link.")
+            raise _leads_to_left_out()
+
+    def check_alias(self, real: str, home: str, position: str) -> None:
+        """A skill that a link brings from `home` to `position` has its files excluded by where they stand there."""
+        if within(real, home) and self.excludes_file(join(position, real[len(home) :].lstrip("/"))):
+            raise _leads_to_left_out()
 
     def document_name(self, folder: Entry) -> str | None:
         """The name of a folder's SKILL.md, in whatever letter case."""
-        children = self.tree.children(folder)
-        if (entry := children.get(DOCUMENT)) and entry.kind in (*FILES, LINK):
-            return DOCUMENT
-        spellings = (name for name in children if len(name) == len(DOCUMENT) and name.lower() == DOCUMENT.lower())
-        return min((name for name in spellings if children[name].kind in (*FILES, LINK)), default=None)
+        return self.tree.spelling(folder, DOCUMENT)
 
     def read_skill(self, position: str, filename: str, data: bytes) -> SkillDocument:
         folder = posixpath.basename(position or self.tree.base) or self.reading.root_name
         path, limits = join(position, filename), self.tree.limits
         return read_skill(path, data, folder, limits, at_root=not position, strict=self.reading.strict)
+
+    def bring_in(self, real: str, folder: Entry) -> None:
+        """Make ready a folder that a link leads to. It may lie beyond the served part, which alone was measured."""
+        self.tree.listing(real, folder)
+        if self.position(real) is None:
+            try:
+                self._sizes |= self.tree.measure(folder, self._sizes)
+            except SourceError as error:
+                raise FileError("link-limit", f"the link cannot be followed: {error}", "Remove the link.") from None
+            self.tree.prefetch(folder)
+
+    def outside_skill(self, link: str) -> "tuple[Scope, str] | None":
+        """The skill elsewhere on the disk that a link stands for, and its document's name."""
+        if other := self.tree.outside(link, DOCUMENT):
+            own = Scope(other, Reading())
+            if filename := own.document_name(other.root):
+                return own, filename
+        return None
 
     def is_unselected_skill(self, real: str, folder: Entry) -> bool:
         if not (self.reading.include or self.reading.exclude) or not (filename := self.skill_at(real, folder)):
@@ -74,24 +117,25 @@ class Scope:
         name = ""
         with suppress(FileError):
             _, entry = self.tree.resolve(join(real, filename))
-            if (real, entry.id) not in self._names and entry.kind in FILES:
-                self._names[real, entry.id] = self.read_skill(position, filename, self.tree.read(entry)).name
-            name = self._names.get((real, entry.id), "")
+            if (real, entry.id) not in self._skill_names and entry.kind in FILES:
+                self._skill_names[real, entry.id] = self.read_skill(position, filename, self.tree.read(entry)).name
+            name = self._skill_names.get((real, entry.id), "")
         return not self.selects(name, join(position, filename))
 
     def skill_at(self, real: str, folder: Entry) -> str | None:
         """As `document_name`, for a folder that the caller's result then depends on."""
-        filename = self.document_name(folder) if folder.kind == FOLDER else None
-        self.tree.entry(join(real, filename or DOCUMENT))
-        return filename
+        self.tree.trail.append(Lookup("spelling", real, DOCUMENT))
+        return self.document_name(folder) if folder.kind == FOLDER else None
 
     def _left_out(self, real: str, home: str | None) -> bool:
         position = self.position(real)
-        if self.excludes(real if position is None else position):
+        if self.excludes_file(real if position is None else position):
             return True
-        if self.reading.only != "skills" and "commands" in real.split("/")[:-1]:
-            command = posixpath.basename(posixpath.splitext(real.removesuffix("/COMMAND.md"))[0])
-            if self.excludes(command):
+        # The document of a skill that holds this one is that skill's alone, though the files beside it are shared.
+        above, name = posixpath.split(real)
+        if name.lower() == DOCUMENT.lower() and above != home and within(above, self.tree.base):
+            folder = self.tree.entry(above)
+            if folder and self.is_unselected_skill(above, folder):
                 return True
         path = real
         # Folders that hold the skill itself were judged on the way to it.
@@ -113,10 +157,17 @@ def leaves_path() -> FileError:
     )
 
 
+def _leads_to_left_out() -> FileError:
+    return FileError("link-excluded", "the link leads to a file that is left out", "Remove the link.")
+
+
 def _matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
     if not patterns:
         return lambda path: False
     from pathspec import GitIgnoreSpec
 
-    spec = GitIgnoreSpec.from_lines(pattern.removeprefix("./") for pattern in patterns)
+    try:
+        spec = GitIgnoreSpec.from_lines(pattern.removeprefix("./") for pattern in patterns)
+    except (ValueError, re.error) as error:
+        raise SourceError(f"`include` or `exclude` has a bad pattern ({error}): write it as in .gitignore") from None
     return lambda path: bool(path) and spec.match_file(path)

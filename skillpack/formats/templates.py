@@ -9,7 +9,7 @@ from skillpack.formats.records import Command
 
 ARGUMENTS = "arguments"
 _TAG = re.compile(r"\{\{[ \t]*(?:#if[ \t]+(?P<condition>[\w.-]+)|(?P<end>/if)|(?P<value>\w[\w.-]*))[ \t]*\}\}")
-_FOLDER_VARIABLE = r"\{baseDir\}|\$\{CLAUDE_SKILL_DIR\}|\$CLAUDE_SKILL_DIR\b"
+_FOLDER_VARIABLE = r"\$?\{baseDir\}|\$\{CLAUDE_SKILL_DIR\}|\$CLAUDE_SKILL_DIR\b"
 PLUGIN_VARIABLE = r"\$\{CLAUDE_PLUGIN_ROOT\}|\$CLAUDE_PLUGIN_ROOT\b"
 
 

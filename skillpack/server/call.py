@@ -14,6 +14,7 @@ from skillpack.snapshots.view import Held, Snapshot, View
 
 _T = TypeVar("_T")
 _MOST_NOTICES = 5
+_LONGEST_NAME = 250  # An earlier version answers to any qualifier, and replies repeat the name.
 
 
 class Call:
@@ -39,7 +40,7 @@ class Call:
         held = self.view.find(name)
         if version and (not held or held.item.version != version):
             self.repeatable = False  # It lapses by the clock.
-            if old := lookup.at_version(self.library, self.view, name, version):
+            if len(name) <= _LONGEST_NAME and (old := lookup.at_version(self.library, self.view, name, version)):
                 return old
             raise self.missing(
                 f"Version {version[:40]!r} of the skill {name[:140]!r} is not available. "

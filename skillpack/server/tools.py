@@ -9,6 +9,7 @@ from urllib.parse import unquote
 
 from skillpack.errors import UsageError, suggestion
 from skillpack.formats.records import DOCUMENT, File
+from skillpack.formats.templates import fill_folders
 from skillpack.server import overview, uris
 from skillpack.server.activation import activate, read_on
 from skillpack.server.call import Call, cursor_at
@@ -170,6 +171,8 @@ def _read(call: Call, held: Held, typed: str) -> tuple[str, File | None, bytes]:
     skill = held.skill()
     files = {file.path: file for file in skill.files + skill.linked}
     typed = typed.removeprefix(uris.uri(held.name) + "/")
+    if typed not in files:  # Text that was read, and not activated, still has its variables.
+        typed = fill_folders(typed, ".", posixpath.basename(held.item.path), skill.plugin_root)
     for spelling in (typed, unquote(typed.strip().partition("#")[0])):  # As it is, or as a Markdown link has it.
         path = _from_own_folder(held, spelling)
         if file := files.get(path):
@@ -178,6 +181,11 @@ def _read(call: Call, held: Held, typed: str) -> tuple[str, File | None, bytes]:
             return path, near[1], near[0].read(near[1])
     if below := [known for known in files if path == "." or known.startswith(path + "/")]:
         return path, None, "".join(f"{known}\n" for known in below).encode()
+    # Where its author's disk ignores letter case, a skill may say FORMS.md for forms.md.
+    if len(alike := [file for file in files.values() if file.path.lower() == path.lower()]) == 1:
+        return alike[0].path, alike[0], held.read(alike[0])
+    if near := call.view.file_near(held, f"{path}/{DOCUMENT}"):  # A link to a skill often names just its folder.
+        return f"{path}/{DOCUMENT}", near[1], near[0].read(near[1])
     hint = suggestion(path[:200], list(files)[:500]) or ' The path "." lists its files.'
     raise UsageError(f"The skill {held.name} has no file {typed[:200]!r}.{hint}")
 

@@ -90,6 +90,12 @@ def test_include_and_exclude_go_by_name_or_path(read, reading, served):
     assert [*found.skills, *found.commands] == served
 
 
+@pytest.mark.parametrize("pattern", ["!", "drafts\\", "[z-a]"])
+def test_a_bad_pattern_is_an_error_that_says_so(read, pattern):
+    with pytest.raises(SourceError, match="bad pattern"):
+        read(skills("a"), exclude=(pattern,))
+
+
 def test_strict_mode_skips_what_breaks_the_specification_but_not_unknown_keys(read):
     files = {
         "fine/SKILL.md": "\ufeff" + skill("fine", "[gone](gone.md)", extra="anything: [1]\n"),
@@ -220,7 +226,7 @@ def test_a_one_file_change_reads_one_skill(tmp_path):
     assert kept == ["s7"]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", [*range(9), 103, 104, 117])
 def test_an_incremental_read_always_equals_one_from_nothing(tmp_path, seed):
     chance, shelf = random.Random(seed), Shelf(tmp_path)
     folders = [
@@ -234,8 +240,18 @@ def test_an_incremental_read_always_equals_one_from_nothing(tmp_path, seed):
         "p/shared",
         "out",
     ]
-    names = ["SKILL.md", "SKILL.md", "SKILL.md", "COMMAND.md", "notes.md", "run.py", "link", ".claude-plugin"]
-    reading = chance.choice([{}, {"exclude": ("b",)}, {"link_roots": ("out",)}, {"include": ("a", "c")}])
+    names = [
+        "SKILL.md",
+        "SKILL.md",
+        "SKILL.md",
+        "COMMAND.md",
+        "skill.md",
+        "notes.md",
+        "run.py",
+        "link",
+        ".claude-plugin",
+    ]
+    reading = chance.choice([{}, {"exclude": ("b", "x/a")}, {"link_roots": ("out",)}, {"include": ("a", "c")}])
 
     def place():
         return f"{chance.choice(folders)}/{chance.choice(names)}"

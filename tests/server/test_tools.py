@@ -1,6 +1,7 @@
 import base64
 import json
 import os
+import random
 import re
 import shutil
 import subprocess
@@ -113,6 +114,9 @@ def test_binaries_come_byte_exact(remote):
         ("../other/notes.md", "Other's notes."),
         ("../../shared/style.md", "Style."),
         ("../rich/references/a%20&%20<b>.md#top", "Odd name.\r\n"),
+        ("References/A & <B>.md", "Odd name.\r\n"),
+        ("${CLAUDE_SKILL_DIR}/../other/notes.md", "Other's notes."),
+        ("../other/", skill("other")),
     ],
 )
 def test_neighbouring_skills_and_linked_files_can_be_read(remote, path, content):
@@ -137,6 +141,22 @@ def test_no_path_or_uri_reaches_anything_else(remote, path):
         assert remote.request("resources/read", {"uri": f"skill://rich/{spelling}"})["error"]["code"] == -32602
 
 
+def test_a_path_gives_the_file_that_it_names_on_disk_or_an_error(served):
+    _, remote, _, folder = served
+    chance, found = random.Random(0), set()
+    steps = ["..", "..", "..", ".", "", "skills", "source", "shared", "rich", "other"]
+    names = ["notes.md", "style.md", "unlinked.md", ".env", "outside.txt"]
+    ways = {"/".join([*chance.choices(steps, k=chance.randrange(4)), chance.choice(names)]) for _ in range(400)}
+    for way in sorted(ways | {f"../../shared/{name}" for name in names}):
+        result = remote.call("read_resource", name="rich", path=way)
+        real = os.path.relpath(os.path.join(folder, "skills/rich", way), folder)
+        assert result["isError"] != (real in ("skills/other/notes.md", "shared/style.md")), way
+        if not result["isError"]:
+            assert text(result) == FILES[real]
+            found.add(real)
+    assert len(found) == 2
+
+
 def test_a_huge_skill_stays_within_the_limit_and_can_be_read_to_its_end(local, remote):
     assert len(local.activate("huge").encode()) <= 32_000
     activated = remote.activate("huge")
@@ -149,6 +169,8 @@ def test_a_huge_skill_stays_within_the_limit_and_can_be_read_to_its_end(local, r
         assert len(text(result).encode()) <= 32_000
         body, offset = body + result["structuredContent"]["content"], result["structuredContent"].get("next_offset")
     assert body.replace("語 .", "語 {baseDir}") == LONG_BODY + "\n"
+    long_name = {"name": "x" * 40_000 + "/huge", "version": version_in(activated)}
+    assert len(text(remote.call("read_resource", path="SKILL.md", **long_name)).encode()) <= 32_000
     assert text(remote.call("read_resource", name="huge", path=".")).count("\n") == 1401
     assert remote.result("resources/read", {"uri": "skill://huge/SKILL.md"})["contents"][0]["text"].endswith(
         LONG_BODY + "\n"
