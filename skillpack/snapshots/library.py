@@ -65,6 +65,8 @@ class Library:
             for poller in self.pollers.values():
                 poller.stop()
             with self._bookkeeping():
+                self._adopt()  # A rollback that was made a moment ago must not be leased past.
+                self.publisher.forget_rolled_back(self.snapshot, self._assemble())
                 self.publisher.close()
 
     def wait(self, condition: Callable[[], bool], timeout: float | None = None) -> bool:

@@ -162,6 +162,19 @@ def test_a_request_that_spans_a_rollback_does_not_keep_its_version_readable(prod
     assert lookup.at_version(library, library.snapshot.view(), "alpha", bad.item.version) is None
 
 
+def test_a_server_that_stops_before_it_has_seen_a_rollback_leases_nothing_of_it(product, host, following):
+    repo = host.repo(files=skills("alpha"))
+    config = product.config({"poll": 0, "sources": [{"name": "org", "url": repo.url}]})
+    product.run("sync", config)
+    repo.commit({"skills/alpha/SKILL.md": skill("alpha", "Bad.")})
+    library = following(config=config.partition("=")[2])
+    assert library.wait(lambda: not library.starting(), PATIENCE)
+    library.publisher.hand_out(bad := library.snapshot.view().skills["alpha"])
+    product.run("rollback", "org", config)
+    library.stop()
+    assert library.publisher.history.versions(bad.item.version) == []
+
+
 def test_a_fixed_commit_that_a_server_has_served_for_months_is_not_forgotten(product, host, following, monkeypatch):
     repo = host.repo(files=skills("alpha"))
     library = following(sources=[f"{repo.url}#{repo.git('rev-parse', 'HEAD')}"])
