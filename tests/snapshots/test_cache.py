@@ -89,7 +89,7 @@ def test_disk_and_open_files_stay_flat_over_many_updates(product, host):
         map(min, zip(*part, strict=True)) for part in (costs[45:60], costs[-15:])
     )
     assert disk <= early_disk * 1.1
-    assert files <= early_files
+    assert files <= early_files + 4  # Each worker that happens to be running has two pipes.
 
 
 def test_refused_revisions_do_not_pile_up(product, host):
