@@ -55,7 +55,7 @@ class History:
                     self._forget_since(connection, share)
             row = self._config, kept.published_at, self._ledger.encode(kept[:-1])
             connection.execute("INSERT INTO snapshots (config, published_at, data) VALUES (?, ?, ?)", row)
-            self._trim(connection, retention)
+            self._trim(connection, retention, kept.published_at)
 
     def lease(self, handed_out: Iterable[Held]) -> None:
         """Keep versions that agents were told of, however many snapshots follow."""
@@ -119,8 +119,7 @@ class History:
             (self._config, pinned.served.store, next(same, -1)),
         )
 
-    def _trim(self, connection: sqlite3.Connection, retention: Retention) -> None:
-        now = time.time()
+    def _trim(self, connection: sqlite3.Connection, retention: Retention, now: float) -> None:
         values = {
             "config": self._config,
             "keep": retention.keep,
