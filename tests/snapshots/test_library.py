@@ -148,28 +148,29 @@ def following(product):
         library.stop()
 
 
-def test_a_request_that_spans_a_rollback_does_not_keep_its_version_readable(product, host, following):
+@pytest.fixture
+def serving_a_bad_push(product, host, following):
+    """The library, its config, and the skill that a rollback takes away."""
     repo = host.repo(files=skills("alpha"))
     config = product.config({"poll": 0, "sources": [{"name": "org", "url": repo.url}]})
     product.run("sync", config)
     repo.commit({"skills/alpha/SKILL.md": skill("alpha", "Bad.")})
     library = following(config=config.partition("=")[2])
     assert library.wait(lambda: not library.starting(), PATIENCE)
-    bad = library.snapshot.view().skills["alpha"]
+    return library, config, library.snapshot.view().skills["alpha"]
+
+
+def test_a_request_that_spans_a_rollback_does_not_keep_its_version_readable(product, serving_a_bad_push):
+    library, config, bad = serving_a_bad_push
     product.run("rollback", "org", config)
     library.refresh()
     library.publisher.hand_out(bad)
     assert lookup.at_version(library, library.snapshot.view(), "alpha", bad.item.version) is None
 
 
-def test_a_server_that_stops_before_it_has_seen_a_rollback_leases_nothing_of_it(product, host, following):
-    repo = host.repo(files=skills("alpha"))
-    config = product.config({"poll": 0, "sources": [{"name": "org", "url": repo.url}]})
-    product.run("sync", config)
-    repo.commit({"skills/alpha/SKILL.md": skill("alpha", "Bad.")})
-    library = following(config=config.partition("=")[2])
-    assert library.wait(lambda: not library.starting(), PATIENCE)
-    library.publisher.hand_out(bad := library.snapshot.view().skills["alpha"])
+def test_a_server_that_stops_before_it_has_seen_a_rollback_leases_nothing_of_it(product, serving_a_bad_push):
+    library, config, bad = serving_a_bad_push
+    library.publisher.hand_out(bad)
     product.run("rollback", "org", config)
     library.stop()
     assert library.publisher.history.versions(bad.item.version) == []
