@@ -53,6 +53,6 @@ def _declared_arguments(document: Document) -> tuple[Argument, ...]:
                 "invalid-arguments", "an argument has no name of its own, so it is left out", fix, key="arguments"
             )
             continue
-        required = str(fields.get("required")).strip().lower() in ("true", "yes", "on", "1")
+        required = frontmatter.is_yes(fields.get("required"))
         arguments[name] = Argument(name, str(fields.get("description") or "").strip(), required)
     return tuple(arguments.values())

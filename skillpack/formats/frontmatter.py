@@ -62,6 +62,11 @@ class Document:
         return " ".join(chosen.lstrip("#> ").split())
 
 
+def is_yes(value: object) -> bool:
+    """YAML 1.2 takes `yes` and `on` for text, but their authors mean true."""
+    return str(value).strip().lower() in ("true", "yes", "on", "1")
+
+
 def read(path: str, data: bytes, limits: Limits) -> Document:
     try:
         text = data.decode("utf-8-sig")

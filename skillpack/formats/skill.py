@@ -27,7 +27,7 @@ class SkillDocument(NamedTuple):
 
     @property
     def manual(self) -> bool:
-        return self.document.text("disable-model-invocation").lower() in ("true", "yes", "on", "1")
+        return frontmatter.is_yes(self.document.text("disable-model-invocation"))
 
 
 def read_skill(path: str, data: bytes, folder: str, limits: Limits, *, at_root: bool, strict: bool) -> SkillDocument:

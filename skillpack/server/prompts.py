@@ -1,7 +1,6 @@
 """One prompt for each command, and for each skill that only a person may invoke."""
 
 from collections.abc import Mapping
-from typing import Any
 
 from skillpack.errors import suggestion
 from skillpack.formats.records import Argument
@@ -9,9 +8,9 @@ from skillpack.formats.templates import ARGUMENTS, fill_arguments, render
 from skillpack.server.activation import resource_list
 from skillpack.server.call import Call
 from skillpack.server.text import TEXT_LIMIT
+from skillpack.server.tools import Json
 from skillpack.snapshots.view import Held
 
-Json = dict[str, Any]
 _PAGE = 500
 
 

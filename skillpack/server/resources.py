@@ -1,15 +1,14 @@
 """Resources, and the Skills extension that describes them."""
 
 import base64
-from typing import Any
 
 from skillpack.formats.records import DOCUMENT
 from skillpack.server import uris
 from skillpack.server.call import Call
 from skillpack.server.text import as_text, mime_type
+from skillpack.server.tools import Json
 from skillpack.snapshots.view import Held
 
-Json = dict[str, Any]
 _PAGE = 200
 
 
