@@ -20,9 +20,8 @@ def read_command(
     file: File, data: bytes, root_name: str, limits: Limits, *, plain: bool
 ) -> tuple[Command, list[Diagnostic]]:
     document = frontmatter.read(file.path, data, limits)
-    folder, filename = posixpath.split(file.path)
-    typed = filename[:-3] if plain else document.text("name") or posixpath.basename(folder) or root_name
-    name = typed if re.fullmatch(r"\w[\w.:-]{0,127}", typed) else slug(typed) or f"command-{fingerprint(typed)[:6]}"
+    typed = posixpath.basename(file.path)[:-3] if plain else declared_name(document, root_name)
+    name = as_command_name(typed)
     if name != typed:
         message = f"the name {typed[:80]!r} cannot be typed as a command; served as {name!r}"
         document.note("invalid-name", message, "Use letters, digits and hyphens.", key="name")
@@ -37,6 +36,14 @@ def read_command(
     version = fingerprint("command", name, plain, file.sha256)[:16]
     template = document.body.lstrip("\r\n")
     return Command(name, description, version, arguments, template, plain, file), document.diagnostics
+
+
+def declared_name(document: Document, root_name: str) -> str:
+    return document.text("name") or posixpath.basename(posixpath.dirname(document.path)) or root_name
+
+
+def as_command_name(typed: str) -> str:
+    return typed if re.fullmatch(r"\w[\w.:-]{0,127}", typed) else slug(typed) or f"command-{fingerprint(typed)[:6]}"
 
 
 def _declared_arguments(document: Document) -> tuple[Argument, ...]:

@@ -151,6 +151,8 @@ class Gatherer:
         if within(position, self._position):
             path = position[len(self._position) :].lstrip("/")
             return path in self.files or path in ("", DOCUMENT) or self._is_own_folder(path)
+        if self._source.excludes_file(position):
+            return False
         try:
             real, entry = self._source.follow(join(self._source.tree.base, position), self._source_home())
             # Another skill's text is read from that skill, so editing it does not change this one's version.

@@ -66,9 +66,8 @@ class Scanner:
         self._files, self._size = Meter(tree.limits, "file_count"), Meter(tree.limits, "unpacked_size")
 
     def scan(self, previous: Node | None) -> Node:
-        tree, reading = self._tree, self._reading
-        in_commands = reading.only == "commands" or "commands" in (tree.base or reading.root_name).lower().split("/")
-        return self._visit(tree.base, tree.base_entry, "", Context(in_commands=in_commands), previous)
+        context = Context(in_commands=self.scope.starts_in_commands)
+        return self._visit(self._tree.base, self._tree.base_entry, "", context, previous)
 
     def _visit(self, real: str, entry: Entry, position: str, context: Context, previous: Node | None) -> Node:
         tree = self._tree

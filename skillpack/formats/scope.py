@@ -1,14 +1,14 @@
 """What of a tree may be served: `path`, `link_roots`, `include` and `exclude`."""
 
 import posixpath
-import re
-from collections.abc import Callable
 from contextlib import suppress
 
+from skillpack.formats import frontmatter
+from skillpack.formats.command import DECLARED, as_command_name, declared_name
+from skillpack.formats.patterns import Patterns
 from skillpack.formats.reading import Reading
 from skillpack.formats.records import DOCUMENT, Names
 from skillpack.formats.skill import SkillDocument, read_skill
-from skillpack.formats.slugs import GENERIC_FOLDERS, as_qualifier
 from sources.errors import FileError, SourceError
 from sources.tree import FILES, FOLDER, PRIVATE, SUBMODULE, UNREADABLE, UNSAFE, Entry, Lookup, Tree, join, within
 
@@ -25,9 +25,9 @@ class Scope:
 
     def __init__(self, tree: Tree, reading: Reading, names: Names | None = None) -> None:
         self.tree, self.reading, self.names = tree, reading, names
-        self._included, self._excluded = _matcher(reading.include), _matcher(reading.exclude)
-        self._qualified = tuple(pattern for pattern in reading.exclude if re.fullmatch(r"!?[^/.][^/]*/[^/]+", pattern))
-        self._excluded_qualified = _matcher(self._qualified)
+        self._included, self._excluded = Patterns(reading.include), Patterns(reading.exclude)
+        top = (tree.base or reading.root_name).lower().split("/")
+        self.starts_in_commands = reading.only == "commands" or "commands" in top
         self._sizes: dict[bytes, tuple[int, int]] = {}
         self._skill_names: dict[tuple[str, bytes], str] = {}
 
@@ -39,29 +39,35 @@ class Scope:
         return self.names is None or position in self.names.skills or position in self.names.copies
 
     def includes(self, name: str, path: str) -> bool:
-        return self._included(name) or self._included(path)
+        return self._included.cover(name, path)
 
     def selects(self, name: str, path: str) -> bool:
-        wanted = not self.reading.include or self.includes(name, path)
-        return wanted and not self._excludes_name(name, path) and not self.excludes(path)
+        return (not self.reading.include or self.includes(name, path)) and not self._excluded.cover(name, path)
 
     def excludes(self, name_or_path: str) -> bool:
-        return self._excluded(name_or_path)
+        return self._excluded.matches(name_or_path)
 
-    def excludes_file(self, path: str) -> bool:
+    def excludes_file(self, path: str, real: str | None = None) -> bool:
         """Whether a file is excluded by its path, or by the name that it has as a command."""
         if not self.reading.exclude:
             return False
-        command = re.fullmatch(r"(?i)(?:.*/)?commands/(?:.*/)??([^/]+?)(?:/command)?\.md", path)
-        if command and self.reading.only != "skills" and self._excludes_name(command[1], path):
-            return True
-        return self.excludes(path)
+        names = self._command_names(path, join(self.tree.base, path) if real is None else real)
+        return any(self._excluded.cover(name, path) for name in names or [""])
 
-    def _excludes_name(self, name: str, path: str) -> bool:
-        """By itself or as QUALIFIER/NAME, whether or not a rival makes it go by that today."""
-        folders = path.split("/")[:-1] if self._qualified and name else ()
-        qualifiers = (as_qualifier(folder) for folder in folders if folder not in (*GENERIC_FOLDERS, name))
-        return self.excludes(name) or any(self._excluded_qualified(f"{one}/{name}") for one in qualifiers)
+    def _command_names(self, path: str, real: str) -> list[str]:
+        """Each name that a file may have, as NAME.md or as its folder's COMMAND.md."""
+        *folders, filename = path.lower().split("/")
+        among_commands = "commands" in folders or self.starts_in_commands
+        if self.reading.only == "skills" or not among_commands or not filename.endswith(".md"):
+            return []
+        names = [as_command_name(posixpath.basename(path)[:-3])]
+        if filename == DECLARED.lower():
+            with suppress(FileError):
+                _, entry = self.tree.resolve(real)
+                if entry.kind in FILES:
+                    document = frontmatter.read(path, self.tree.read(entry), self.tree.limits)
+                    names.append(as_command_name(declared_name(document, self.reading.root_name)))
+        return names
 
     def follow(self, link: str, home: str | None = None) -> tuple[str, Entry]:
         """Where a link leads, if it may: into the served part, a link root or its own skill's `home`."""
@@ -129,7 +135,7 @@ class Scope:
 
     def _left_out(self, real: str, home: str | None) -> bool:
         position = self.position(real)
-        if self.excludes_file(real if position is None else position):
+        if self.excludes_file(real if position is None else position, real):
             return True
         # The document of a skill that holds this one is that skill's alone, though the files beside it are shared.
         above, name = posixpath.split(real)
@@ -159,15 +165,3 @@ def leaves_path() -> FileError:
 
 def _leads_to_left_out() -> FileError:
     return FileError("link-excluded", "the link leads to a file that is left out", "Remove the link.")
-
-
-def _matcher(patterns: tuple[str, ...]) -> Callable[[str], bool]:
-    if not patterns:
-        return lambda path: False
-    from pathspec import GitIgnoreSpec
-
-    try:
-        spec = GitIgnoreSpec.from_lines(pattern.removeprefix("./") for pattern in patterns)
-    except (ValueError, re.error) as error:
-        raise SourceError(f"`include` or `exclude` has a bad pattern ({error}): write it as in .gitignore") from None
-    return lambda path: bool(path) and spec.match_file(path)

@@ -77,6 +77,7 @@ def test_siblings_whose_slugs_collide_are_both_kept(read):
     [
         ({"include": ("billing-*",)}, ["billing-tax"]),
         ({"include": ("plugins/mail",)}, ["send"]),
+        ({"include": ("mail/send",)}, ["send"]),
         ({"exclude": ("send",)}, ["billing-tax", "ship"]),
         ({"exclude": ("plugins/**", "ship")}, ["billing-tax"]),
         ({"only": "skills"}, ["billing-tax", "send"]),
@@ -88,12 +89,6 @@ def test_include_and_exclude_go_by_name_or_path(read, reading, served):
         **reading,
     )
     assert [*found.skills, *found.commands] == served
-
-
-@pytest.mark.parametrize("pattern", ["!", "drafts\\", "[z-a]"])
-def test_a_bad_pattern_is_an_error_that_says_so(read, pattern):
-    with pytest.raises(SourceError, match="bad pattern"):
-        read(skills("a"), exclude=(pattern,))
 
 
 def test_strict_mode_skips_what_breaks_the_specification_but_not_unknown_keys(read):

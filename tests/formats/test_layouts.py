@@ -90,6 +90,39 @@ def test_a_qualified_name_is_excluded_from_links_too_and_with_its_rival_gone(rea
     assert (list(found.skills), found.commands, list(found.files("a"))) == (["a", "setup"], {}, ["SKILL.md"])
 
 
+@pytest.mark.parametrize(
+    ("path", "content"),
+    [
+        ("commands/other/COMMAND.md", "---\nname: hush-up\n---\nsecret"),
+        ("commands/Hush Up/command.md", "secret"),
+        ("commands/Hush Up.md", "secret"),
+    ],
+)
+def test_a_command_that_is_excluded_by_the_name_it_is_served_under_is_out_of_every_links_reach(read, path, content):
+    body = f"[x](../{path.replace(' ', '%20')}) [y](../commands/kept/COMMAND.md)"
+    files = {"a/SKILL.md": skill("a", body), "a/alias.md": Link(f"../{path}"), path: content, f"a/{path}": content}
+    files["commands/kept/COMMAND.md"] = "Kept."
+    found = read(files)
+    assert "hush-up" in found.commands
+    assert {"alias.md", path, f"../{path}"} < set(found.files("a"))
+    found = read(files, exclude=("hush-up",))
+    assert (list(found.commands), list(found.files("a"))) == (["kept"], ["SKILL.md", "../commands/kept/COMMAND.md"])
+
+
+def test_an_excluded_symlink_is_not_followed_for_a_text_that_links_to_it(read):
+    files = {"a/SKILL.md": skill("a", "[x](../commands/hush.md)"), "commands/hush.md": Link("../b.md"), "b.md": "B."}
+    assert list(read(files).files("a")) == ["SKILL.md", "../commands/hush.md"]
+    assert list(read(files, exclude=("hush",)).files("a")) == ["SKILL.md"]
+
+
+def test_renaming_a_command_to_an_excluded_name_takes_it_from_the_skill_that_links_to_it(read):
+    files = {"a/SKILL.md": skill("a", "[x](../commands/x/COMMAND.md)"), "commands/x/COMMAND.md": "Open."}
+    for name, count in (("x", 2), ("hush", 1), ("y", 2)):
+        memo = read(files, exclude=("hush",)).result.memo
+        files["commands/x/COMMAND.md"] = f"---\nname: {name}\n---\nText."
+        assert len(read(files, memo=memo, exclude=("hush",)).files("a")) == count
+
+
 def test_what_is_excluded_is_not_served_by_the_skill_around_it_or_inside_it(read):
     files = {
         "outer/SKILL.md": skill("hush"),
