@@ -47,17 +47,9 @@ class Database:
         self.identity = identity(path)
 
     def _create(self, schema: str) -> None:
-        deadline = time.monotonic() + _WAIT_SECONDS
-        while True:
-            try:
-                self._connection.executescript("PRAGMA auto_vacuum = FULL; PRAGMA journal_mode = WAL")
-                break
-            except sqlite3.OperationalError as error:
-                # SQLite does not wait for a process that is changing the journal mode at the same moment.
-                if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.01)
-        self._connection.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {FORMAT}; COMMIT")
+        # SQLite does not wait for a process that is changing the journal mode at the same moment.
+        with self._once_free("PRAGMA auto_vacuum = FULL", "PRAGMA journal_mode = WAL"):
+            self._connection.executescript(f"BEGIN IMMEDIATE; {schema}; PRAGMA user_version = {FORMAT}; COMMIT")
 
     def query(self, sql: str, parameters: Sequence[Any] = ()) -> list[Any]:
         try:
@@ -70,17 +62,41 @@ class Database:
     def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
         """Writes that land together, or reads that see one state."""
         try:
-            with self._mutex, self._connection:
-                self._connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            with self._once_free("BEGIN IMMEDIATE" if write else "BEGIN"), self._connection:
                 yield self._connection
         except sqlite3.Error as error:
             raise self._explain(error) from error
 
+    @contextmanager
+    def _once_free(self, *statements: str) -> Iterator[None]:
+        """Run statements that another process can hold up, and keep the mutex. Readers have it while we wait."""
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while True:
+            with self._mutex:
+                try:
+                    with self._waiting_at_most(0):
+                        for statement in statements:
+                            self._connection.execute(statement).fetchall()
+                except sqlite3.OperationalError as error:
+                    if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                        raise
+                else:
+                    yield
+                    return
+            time.sleep(0.005)
+
+    @contextmanager
+    def _waiting_at_most(self, milliseconds: int) -> Iterator[None]:
+        self.query(f"PRAGMA busy_timeout = {milliseconds}")
+        try:
+            yield
+        finally:
+            self.query(f"PRAGMA busy_timeout = {_WAIT_SECONDS * 1000}")
+
     def shrink(self) -> None:
         """Give the write-ahead log's space back, unless a reader is using it."""
-        self.query("PRAGMA busy_timeout = 50")
-        self.query("PRAGMA wal_checkpoint(TRUNCATE)")
-        self.query(f"PRAGMA busy_timeout = {_WAIT_SECONDS * 1000}")
+        with self._waiting_at_most(50):
+            self.query("PRAGMA wal_checkpoint(TRUNCATE)")
 
     def replaced(self) -> bool:
         return identity(self.path) != self.identity

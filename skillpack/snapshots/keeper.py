@@ -9,6 +9,7 @@ from collections.abc import Callable
 from skillpack.errors import CacheError, DamagedError, UsageError
 from skillpack.settings.model import Settings
 from skillpack.snapshots.library import Library
+from skillpack.snapshots.schedule import backoff
 from skillpack.snapshots.states import judge
 
 _TICK = 0.2
@@ -29,6 +30,8 @@ class Keeper:
         self._applied: object = None
         self._seen: object = None
         self._ledger_changes = -1
+        self._missing: set[str] = set()
+        self._refills = 0
         self._recovered_at = self._held_at = self._read_at = time.monotonic() - _RETRY
         self._clock_offset = time.time() - time.monotonic()
 
@@ -86,8 +89,13 @@ class Keeper:
         for poller in library.pollers.values():
             poller.check_root()
         files = [ledger.database, *(catalog.store.database for catalog in library.snapshot.catalogs.values())]
-        if now - self._recovered_at > _RETRY and any(file.replaced() for file in files):
-            self._recovered_at = now
+        missing = {file.path for file in files if file.replaced()}
+        if not missing or not missing <= self._missing:
+            self._refills = 0
+        self._missing = missing
+        # Filling a store again asks its host, which may be down.
+        if missing and now - self._recovered_at > backoff(_RETRY, max(self._refills, 1), serving=True):
+            self._recovered_at, self._refills = now, self._refills + 1
             library.recover()
         try:
             changes, self._ledger_changes = self._ledger_changes, ledger.changes()

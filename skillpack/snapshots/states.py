@@ -69,7 +69,8 @@ def judge(source: Source, state: State, *, starting: bool) -> Standing:
     fixed = source.pin or source.location.is_fixed
     if served and source.max_stale and not fixed and time.time() - state.synced_at > source.max_stale:
         since = timestamp(state.synced_at)
-        served, error = None, f"not served, as its last sync, at {since}, is older than max_stale. {error}".strip()
+        cause = error or "Nothing has synced it since: leave polling on, and do not pass --offline"
+        served, error = None, f"not served, as its last sync, at {since}, is older than max_stale. {cause}"
     pending = starting and not served
     return Standing(source, state, served, "" if pending else error, pending)
 

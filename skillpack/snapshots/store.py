@@ -90,12 +90,18 @@ class Store:
         return key
 
     def load(self, key: bytes, kind: type[_T]) -> _T:
-        return msgspec.msgpack.decode(self.require(key), type=kind)
+        return self._decode(self.require(key), kind)
 
     def note(self, name: str, kind: type[_T]) -> _T | None:
         for (data,) in self.database.query("SELECT data FROM notes WHERE name = ?", [name]):
-            return msgspec.msgpack.decode(cache.unseal(data, self.database.path), type=kind)
+            return self._decode(cache.unseal(data, self.database.path), kind)
         return None
+
+    def _decode(self, data: bytes, kind: type[_T]) -> _T:
+        try:
+            return msgspec.msgpack.decode(data, type=kind)
+        except msgspec.DecodeError:
+            raise DamagedError(self.database.path) from None
 
     def write_notes(self, notes: Mapping[str, object], *, revision: str = "", catalog: str = "") -> None:
         """Notes are written after the objects that they speak of, and go when their revision or catalog does."""

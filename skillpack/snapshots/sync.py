@@ -2,13 +2,17 @@
 
 import hashlib
 import time
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from skillpack import __version__
+import sources.tree
+from skillpack import __version__, formats
 from skillpack.formats.catalog import Memo, read_tree
 from skillpack.formats.records import Diagnostic
 from skillpack.formats.scan import BUSY
@@ -58,7 +62,7 @@ class Sync:
         self._head_name = f"head {self._place.ref}"
         # Tells ways of asking apart, and is too short to help anyone guess a password.
         self._asker = fingerprint(tuple(job.source.access), self._place.address)[:4]
-        self._reading = fingerprint(job.source.reading, job.limits, __version__)[:16]
+        self._reading = fingerprint(job.source.reading, job.limits, _rules())[:16]
 
     def run(self) -> Outcome:
         try:
@@ -190,6 +194,13 @@ class Sync:
         )
         first_error = f"{errors[0].path}:{errors[0].line} ({errors[0].message})" if errors else ""
         return Built(served, first_error, any(one.code == BUSY for one in diagnostics)), found.memo
+
+
+@cache
+def _rules() -> str:
+    """Stands for the code that reads a tree. Installs from git share a version number, and a cache outlives them."""
+    modules = [*Path(formats.__file__).parent.glob("*.py"), Path(sources.tree.__file__)]
+    return fingerprint(__version__, sorted(zlib.crc32(module.read_bytes()) for module in modules))
 
 
 def content_digest(tree: Tree) -> str:

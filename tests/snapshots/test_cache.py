@@ -3,16 +3,23 @@
 import os
 import random
 import resource
+import shutil
 import signal
 import sqlite3
 import subprocess
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from pathlib import Path
 
 import psutil
 import pytest
 
+import skillpack
+from skillpack.snapshots.cache import seal
 from skillpack.snapshots.directories import remove
+from skillpack.snapshots.ledger import Ledger
 from tests.support.product import text, until, version_in
 from tests.support.trees import skill, skills
 
@@ -155,6 +162,36 @@ def test_a_running_server_outlives_its_deleted_cache_and_fills_it_again(product,
     server.wait_for_revision(repo.commit(skills("gamma")))
     assert session.names(query="gamma")[0] == "gamma"
     until(lambda: product.json("status", repo.url)["snapshot"] == server.status()["snapshot"])
+
+
+def test_a_cache_from_another_build_of_the_same_version_is_read_again_without_the_host(product, host, tmp_path):
+    repo = host.repo(files=skills("alpha") | skills("beta", under="backups"))
+    older = shutil.copytree(Path(skillpack.__file__).parent, tmp_path / "older/skillpack")
+    rules = older / "formats/reading.py"
+    rules.write_text(rules.read_text().replace('"backups"', '"other"'))
+    assert product.names(repo.url, env={"PYTHONPATH": str(older.parent)}) == ["alpha", "beta"]
+    assert product.names(repo.url, "--offline") == ["alpha"]
+
+
+def test_a_stored_value_of_another_shape_counts_as_damage(product, host):
+    repo = host.repo(files=skills("alpha"))
+    product.run("sync", repo.url)
+    with closing(sqlite3.connect(store_file(product))) as store, store:
+        store.execute("UPDATE notes SET data = ?", [seal(b"\xc3")])
+    assert product.names(repo.url) == ["alpha"]
+
+
+def test_a_write_that_waits_for_another_process_holds_up_no_read(tmp_path):
+    ours, theirs = Ledger(str(tmp_path), ""), Ledger(str(tmp_path), "")
+    tried = threading.Event()
+    ours.database._connection.set_trace_callback(lambda statement: statement.startswith("BEGIN") and tried.set())
+    with ThreadPoolExecutor() as pool:
+        with theirs.database.transaction():
+            writing = pool.submit(ours.keep_opening, "request", b"reply")
+            assert tried.wait(60)
+            assert ours.opening("request") is None
+        writing.result()
+    assert ours.opening("request") == b"reply"
 
 
 def scribble(path, chance):

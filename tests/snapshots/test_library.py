@@ -1,5 +1,6 @@
 """A running server, among other processes, edited settings, a clock that jumps and clients that come and go."""
 
+import itertools
 import json
 import os
 import select
@@ -7,12 +8,13 @@ import signal
 import subprocess
 import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
 from skillpack.errors import CacheError
 from skillpack.settings.load import load_settings
-from skillpack.snapshots import lookup
+from skillpack.snapshots import keeper, lookup
 from skillpack.snapshots.jobs import Outcome, Worker
 from skillpack.snapshots.ledger import Ledger, open_ledger
 from skillpack.snapshots.library import Library
@@ -210,6 +212,26 @@ def test_a_ledger_that_cannot_be_written_stops_no_push_and_is_reported_once(host
     repo.commit(skills("beta"))
     until(lambda: "beta" in library.snapshot.view().skills)
     assert caplog.text.count("make it writable") == 1
+
+
+def test_a_deleted_store_is_asked_for_less_and_less_often_while_its_host_is_down(product, host, following, monkeypatch):
+    library = following(sources=[host.repo(files=skills("alpha")).url], poll=0)
+    assert library.wait(lambda: not library.starting(), PATIENCE)
+    now, asked = [1000.0], []
+    monkeypatch.setattr(keeper, "time", SimpleNamespace(monotonic=lambda: now[0], time=time.time))
+    monkeypatch.setattr(library, "recover", lambda: asked.append(now[0]))
+    watching = keeper.Keeper(library, lambda: library.settings)
+    os.remove(next(product.cache.glob("v1/*/store.db")))
+    for _ in range(130):
+        now[0] += 1
+        watching._follow_cache()
+    assert [later - earlier for earlier, later in itertools.pairwise(asked)] == [6, 11, 21, 41, 41]
+
+
+def test_a_source_past_max_stale_that_nothing_syncs_says_why(product, host):
+    config = product.config({"poll": 0, "sources": [{"url": host.repo(files=skills("alpha")).url, "max_stale": 0.3}]})
+    server = product.serve(config, ready=False)
+    assert "leave polling on" in until(lambda: server.status()["sources"][0]["error"])
 
 
 def test_a_damaged_ledger_that_cannot_be_deleted_is_explained(tmp_path):
