@@ -86,6 +86,10 @@ class Auth(NamedTuple):
     def enabled(self) -> bool:
         return bool(self.tokens or self.oidc)
 
+    def admission(self, caller: str) -> object:
+        """The setting that lets the caller of that name in."""
+        return next((token.token_env for token in self.tokens if token.name == caller), (self.oidc, self.enabled))
+
 
 class Settings(NamedTuple):
     key: str

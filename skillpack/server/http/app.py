@@ -3,6 +3,7 @@
 import asyncio
 import socket
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import uvicorn
@@ -12,6 +13,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from skillpack.server.http.endpoint import Endpoint
 from skillpack.server.http.exposure import Listening
 from skillpack.server.http.gate import Gate
+from skillpack.server.http.lapse import until_lapse
 from skillpack.server.http.oauth import IssuerError
 from skillpack.server.http.routes import UNGUARDED
 from skillpack.server.http.site import Site
@@ -27,6 +29,7 @@ _KEEP_ALIVE_SECONDS = 75  # Longer than a proxy's, so that it is never we who cl
 
 class App:
     def __init__(self, service: Service, listening: Listening, usage: Usage, cache: ReplyCache) -> None:
+        self._service = service
         self.endpoint = Endpoint(service, listening, usage, cache)
         self._gate = Gate(service.library, listening)
         self.site = Site(service, self._gate, usage, self.endpoint)
@@ -47,7 +50,10 @@ class App:
         if caller is None:
             return await site.answer(scope, receive, send, await site.refusal(scope, for_browsers=path not in _MCP))
         if path in _MCP:
-            return await self.endpoint(scope, receive, send, headers, caller)
+            if scope["method"] != "GET":
+                return await self.endpoint(scope, receive, send, headers, caller)
+            stream = partial(self.endpoint, headers=headers, caller=caller)
+            return await until_lapse(stream, self._service, caller, scope, receive, send)
         scope.setdefault("state", {})["caller"] = caller
         return await site.answer(scope, receive, send)
 
