@@ -127,6 +127,8 @@ class Scanner:
             filename, declared = (self._marks(name, position, listing, context) for name in (filename, declared))
         if filename and self._reading.only != "commands" and self.scope.is_listed(position):
             finding = self._reader.skill(self.scope, real, entry, position, filename, context.skipped_by)
+        elif DECLARED in listing and not (declared or context.in_skill or context.skipped_by or self._reading.only):
+            finding = Finding(None, [] if self.scope.excludes(path := join(position, DECLARED)) else [_stray(path)])
         # Whatever else it holds, the top of --commands-dir holds commands.
         is_skill = bool(filename and (position or self._reading.only != "commands"))
         inner = context._replace(in_skill=True, in_commands=False) if is_skill else context
@@ -216,6 +218,11 @@ def name_of(position: str) -> str:
 
 def _is_beyond(lookup: Lookup, real: str) -> bool:
     return lookup.what == "outside" or not within(lookup.path, real)
+
+
+def _stray(path: str) -> Diagnostic:
+    message = "skipped, because it is not under a folder named commands"
+    return Diagnostic("stray-command", "info", path, message, "Move its folder into one, or pass --commands-dir.")
 
 
 def _keep_previous(previous: Node | None, position: str, file: str) -> Finding:

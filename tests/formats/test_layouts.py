@@ -109,6 +109,12 @@ def test_a_command_that_is_excluded_by_the_name_it_is_served_under_is_out_of_eve
     assert (list(found.commands), list(found.files("a"))) == (["kept"], ["SKILL.md", "../commands/kept/COMMAND.md"])
 
 
+def test_a_command_outside_any_commands_folder_is_reported(read):
+    files = {"prompts/review/COMMAND.md": "Review.", "commands/ship/COMMAND.md": "Ship.", "a/x/COMMAND.md": "A sample."}
+    found = read(files | {"a/SKILL.md": skill("a")})
+    assert (list(found.commands), found.codes) == (["ship"], [("stray-command", "prompts/review/COMMAND.md")])
+
+
 def test_an_excluded_symlink_is_not_followed_for_a_text_that_links_to_it(read):
     files = {"a/SKILL.md": skill("a", "[x](../commands/hush.md)"), "commands/hush.md": Link("../b.md"), "b.md": "B."}
     assert list(read(files).files("a")) == ["SKILL.md", "../commands/hush.md"]
