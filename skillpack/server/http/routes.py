@@ -30,7 +30,7 @@ def unguarded(library: Library) -> list[Route]:
 
     found = [Route("/healthz", health), Route("/readyz", readiness)]
     if secret := os.environ.get(webhook.SECRET, "").strip():
-        receive = partial(webhook.receive, library=library, secret=secret.encode())
+        receive = partial(webhook.receive, library=library, secret=os.fsencode(secret))
         found.append(Route("/webhook", receive, methods=["POST"]))
     return found
 

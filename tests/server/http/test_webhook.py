@@ -3,6 +3,8 @@
 import base64
 import hmac
 import threading
+import time
+from urllib.parse import urlencode
 
 from tests.support.access import metrics
 from tests.support.product import until
@@ -14,7 +16,8 @@ ENV = {"SKILLPACK_WEBHOOK_SECRET": "hook-secret\n", "SKILLPACK_API_KEY": "key"}
 
 def forges(secret, body=BODY):
     digest = hmac.new(secret.encode(), body, "sha256").hexdigest()
-    return [{"X-Hub-Signature-256": f"sha256={digest}"}, {"X-Gitea-Signature": digest}, {"X-Gitlab-Token": secret}]
+    signed = [{name: f"sha256={digest}"} for name in ("X-Hub-Signature-256", "X-Hub-Signature")]
+    return [*signed, {"X-Gitea-Signature": digest}, {"X-Gitlab-Token": secret}]
 
 
 def post(server, headers, body=BODY):
@@ -29,7 +32,7 @@ def test_each_forge_can_ask_for_a_sync_and_nobody_else(product, host):
     repo = host.repo(files=skills("first"))
     server = product.serve(repo.url, "--poll", "1h", env=ENV)
     asked = len(host.requests)
-    for headers in [*forges("wrong"), *forges("hook-secret", b"other")[:2], {}, {"Authorization": "Bearer key"}]:
+    for headers in [*forges("wrong"), *forges("hook-secret", b"other")[:3], {}, {"Authorization": "Bearer key"}]:
         assert post(server, headers) == 401
     assert post(server, {"X-Gitlab-Token": "é".encode()}) == 401
     large = b"x" * ((5 << 20) + 1)
@@ -42,16 +45,29 @@ def test_each_forge_can_ask_for_a_sync_and_nobody_else(product, host):
         assert post(server, headers) == 202
         server.wait_for_revision(revision, "key")
 
+    form = urlencode({"payload": BODY}).encode()
+    for as_github_or_gitea in (forges("hook-secret", form)[0], forges("hook-secret")[2]):
+        assert post(server, as_github_or_gitea, form) == 202
+        assert post(server, as_github_or_gitea, form + b"more") == 401
+    assert ("skillpack_open_streams",) in metrics(
+        server, "key"
+    )  # The only token's holder has no other caller to learn of.
+
 
 def test_gitlabs_signing_token_is_checked_with_the_id_and_time_that_it_covers(product):
     key = bytes(range(32))
     server = product.serve(env={"SKILLPACK_WEBHOOK_SECRET": f"whsec_{base64.b64encode(key).decode()}"})
-    signature = base64.b64encode(hmac.digest(key, b"delivery.1700000000." + BODY, "sha256")).decode()
-    headers = {
-        "webhook-id": "delivery",
-        "webhook-timestamp": "1700000000",
-        "webhook-signature": f"v1,old v1,{signature}",
-    }
+
+    def dated(sent_at):
+        signature = base64.b64encode(hmac.digest(key, f"delivery.{sent_at}.".encode() + BODY, "sha256")).decode()
+        return {
+            "webhook-id": "delivery",
+            "webhook-timestamp": str(sent_at),
+            "webhook-signature": f"v1,old v1,{signature}",
+        }
+
+    headers = dated(now := int(time.time()))
+    assert {post(server, dated(sent_at)) for sent_at in (now - 600, now + 600, "soon")} == {401}
     assert post(server, headers) == 202
     assert post(server, headers, b"other") == post(server, headers | {"webhook-id": "other"}) == 401
 
