@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import re
 import tarfile
 from urllib.parse import urljoin
 
@@ -12,6 +13,7 @@ from tests.support.product import Product, text, until
 from tests.support.trees import Link, Script, needs_corpus, skill, skills, write
 
 SNAPSHOT, INDEX = "/snapshot.tar.gz", "/.well-known/agent-skills/index.json"
+GZIP = "application/gzip"
 FIRST = {
     **skills("contested"),
     "skills/linker/SKILL.md": skill("linker", "[Guide](../../docs/guide.md), [peer](../peer/notes.md)"),
@@ -20,6 +22,7 @@ FIRST = {
     "skills/linker/alias.md": Link("../../docs/guide.md"),
     "skills/peer/SKILL.md": skill("peer"),
     "skills/peer/notes.md": "The peer's notes.",
+    "skills/wordy/SKILL.md": skill("wordy", description="Many words. " * 100),
     "skills/Needs_Repair/skill.md": "No frontmatter.\r\n",
     "skills/outer/SKILL.md": "---\nname: Outer Skill\n---\nOuter.",
     "skills/outer/inner/skill.md": "Inner, and [up](../SKILL.md).",
@@ -104,8 +107,17 @@ def test_a_laptop_with_one_token_gets_what_the_hub_serves_and_follows_it(product
     entries = {entry["name"]: entry for entry in response.json()["skills"]}
     assert len(entries) == len(hub.names()) + 1 and {"first-contested", "mail-setup", "by-hand"} <= entries.keys()
     for entry in entries.values():
-        entry["data"] = server.get(urljoin(INDEX, entry["url"]), INSIDER).content
+        entry["data"] = (fetched := server.get(address := urljoin(INDEX, entry["url"]), INSIDER)).content
+        assert fetched.headers["content-type"].startswith({"skill-md": "text/markdown", "archive": GZIP}[entry["type"]])
+        head = server.http.head(address, headers={"Authorization": f"Bearer {INSIDER}"})
+        assert (head.status_code, int(head.headers["content-length"])) == (200, len(entry["data"]))
+        assert (
+            re.fullmatch(r"(?=.{1,64}$)[a-z0-9]+(-[a-z0-9]+)*", entry["name"]) and 0 < len(entry["description"]) <= 1024
+        )
         assert entry["digest"] == f"sha256:{hashlib.sha256(entry['data']).hexdigest()}"
+    assert response.headers["content-type"] == "application/json"
+    for absent in ("peer/SKILL.md", "0/nobody.tar.gz", "nonsense/peer/SKILL.md", entries["peer"]["url"] + "/notes.md"):
+        assert server.get(urljoin(INDEX, absent), INSIDER).status_code == 404, absent
     assert set(members(entries["peer"]["data"])) == {"SKILL.md", "notes.md"}
     by_index = laptop.names(server.url + INDEX, env={"SKILLPACK_SOURCE_TOKEN": OUTSIDER})
     assert {"contested", "linker", "needs-repair"} <= set(by_index)
