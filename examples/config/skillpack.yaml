@@ -49,6 +49,7 @@ auth:
     groups_claim: groups
     admin_groups: [platform]
     resource: https://skills.example.com/mcp
+    scopes: [skills:read] # Clients ask for these, and a token must have them.
 
 history:
   keep: 20

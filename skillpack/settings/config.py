@@ -21,6 +21,7 @@ _name = values.matching(r"[A-Za-z0-9][\w.-]{0,63}", "up to 64 letters, digits, '
 _variable = values.matching(r"[A-Za-z_]\w*", "the name of an environment variable, without '$', and not its value")
 _web_address = values.matching(r"https?://\S+", "an http(s) address")
 _groups = Many(str.strip, may_be_empty=False)
+_scopes = Many(values.matching(r"[ !#-\[\]-~]+", "OAuth scopes, in ASCII with no double quote or backslash"))
 _patterns = Many(str.strip, may_be_empty=False)
 _upstream_address = values.matching(r"(https?://|\$\{)\S+", "an http(s) address")
 # What MCP clients call the same things, and the keys that mean something only to them.
@@ -108,10 +109,18 @@ def _shape(file: Callable[[str], str]) -> Fields:
         "scripts": Fields(scripts),
     }
     token: dict[str, schema.Shape] = {"name": _name, "token_env": _variable, "groups": Many(str.strip)}
-    oidc: dict[str, schema.Shape] = {"issuer": _web_address, "audience": str.strip, "groups_claim": str.strip}
+    oidc: dict[str, schema.Shape] = {
+        "issuer": _web_address,
+        "audience": str.strip,
+        "resource": _web_address,
+        "scopes": _scopes,
+        "required_scopes": _scopes,
+        "groups_claim": str.strip,
+        "admin_groups": _groups,
+    }
     auth: dict[str, schema.Shape] = {
         "tokens": Many(Fields(token | {"admin": values.switch}, required=("name", "token_env"))),
-        "oidc": Fields(oidc | {"admin_groups": _groups, "resource": _web_address}, required=("issuer", "audience")),
+        "oidc": Fields(oidc, required=("issuer", "audience")),
     }
     limits = {
         name: values.count if name.endswith(("count", "depth", "expansion")) else values.size for name in Limits._fields
@@ -176,10 +185,19 @@ def _check_names_differ(entries: tuple[Section, ...], kind: str) -> None:
 def _auth(section: Section) -> Auth:
     _check_names_differ(section.get("tokens", ()), "token")
     tokens = tuple(Token(**token) for token in section.get("tokens", ()))
-    auth = Auth(tokens, Oidc(**section["oidc"]) if "oidc" in section else None)
+    auth = Auth(tokens, _oidc(section["oidc"]) if "oidc" in section else None)
     if not auth.enabled:
         raise UsageError(f"{section.where}: auth has neither tokens nor oidc. Add one, or remove the key.")
     return auth
+
+
+def _oidc(section: Section) -> Oidc:
+    """Each list of scopes stands in for the other. People write them with spaces too, as OAuth does."""
+    asked = " ".join(section.get("scopes", section.get("required_scopes", ()))).split()
+    required = " ".join(section.get("required_scopes", asked)).split()
+    if "offline_access" in asked + required:
+        raise UsageError(f"{section.where}: offline_access is for a client to ask for. Remove it from the scopes.")
+    return Oidc(**section)._replace(scopes=tuple(asked), required_scopes=tuple(required))
 
 
 def _source(entry: Section, folder: str) -> Source:

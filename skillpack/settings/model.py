@@ -76,6 +76,10 @@ class Oidc(NamedTuple):
     admin_groups: tuple[str, ...] = ()
     resource: str = ""
     """This server's own /mcp address, where a proxy hides it."""
+    scopes: tuple[str, ...] = ()
+    """What clients are told to ask for."""
+    required_scopes: tuple[str, ...] = ()
+    """What a token must carry. Some issuers write a scope there under another name."""
 
 
 class Auth(NamedTuple):

@@ -42,11 +42,12 @@ class Issuer:
         usual = {"iss": self.url, "aud": "skillpack", "sub": "someone", "exp": int(time.time()) + 600}
         return {name: value for name, value in (usual | given).items() if value is not None}
 
-    def token(self, key="first", named=None, **claims):
-        return jwt.encode(self.claims(**claims), *self.keys[key], {"kid": named or key})
+    def token(self, key="first", named=None, kind="JWT", **claims):
+        return jwt.encode(self.claims(**claims), *self.keys[key], {"kid": named or key, "typ": kind})
 
     def approve_everyone(self, **claims):
-        """Answer the authorization code flow, with no login."""
+        """Answer the authorization code flow, with no login. A token has the scopes and resource asked for."""
+        granted_claims = {}
 
         def answer(handler):
             path, _, query = handler.path.partition("?")
@@ -56,9 +57,10 @@ class Issuer:
                     201, json.dumps(json.loads(handler.body) | {"client_id": "app"}).encode(), as_json
                 )
             if step == "authorization":
+                granted_claims.update(scope=asked.get("scope"), aud=asked["resource"])
                 back = f"{asked['redirect_uri']}?{urlencode({'code': 'granted', 'state': asked['state']})}"
                 return handler.answer(302, b"", {"Location": back})
-            granted = {"access_token": self.token(**claims), "token_type": "Bearer", "expires_in": 600}
+            granted = {"access_token": self.token(**granted_claims | claims), "token_type": "Bearer", "expires_in": 600}
             return step == "token" and handler.answer(200, json.dumps(granted).encode(), as_json)
 
         self.host.intercept = answer

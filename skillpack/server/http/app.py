@@ -14,7 +14,7 @@ from skillpack.server.http.endpoint import Endpoint
 from skillpack.server.http.exposure import Listening
 from skillpack.server.http.gate import Gate
 from skillpack.server.http.lapse import until_lapse
-from skillpack.server.http.oauth import IssuerError
+from skillpack.server.http.oauth import IssuerError, ScopeError
 from skillpack.server.http.routes import UNGUARDED
 from skillpack.server.http.site import Site
 from skillpack.server.replies import ReplyCache
@@ -41,10 +41,13 @@ class App:
         headers = dict(scope["headers"])
         try:
             caller = await gate.identify(headers)
-            if caller is None and path not in _MCP:
-                caller = await site.signed_in(scope)
         except IssuerError:
             return await site.answer(scope, receive, send, site.without_issuer)
+        except ScopeError as lack:
+            refusal = gate.misdirected(headers, has_credential=True) or site.lacking(scope, lack)
+            return await site.answer(scope, receive, send, refusal)
+        if caller is None and path not in _MCP:
+            caller = site.signed_in(scope)
         if refusal := gate.misdirected(headers, has_credential=caller is not None and gate.auth.enabled):
             return await site.answer(scope, receive, send, refusal)
         if caller is None:

@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 import socket
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -9,6 +10,9 @@ from urllib.parse import urlsplit
 from skillpack.errors import UsageError
 from skillpack.settings.load import API_KEY
 from skillpack.settings.model import Auth, Settings
+
+COOKIE_SECRET = "SKILLPACK_COOKIE_SECRET"
+_SHORTEST_SECRET = 32
 
 
 class Listening(NamedTuple):
@@ -42,6 +46,10 @@ def is_protected(address: str) -> bool:
     """Whether nobody on the network can change what is fetched from it."""
     url = urlsplit(address)
     return url.scheme == "https" or (url.scheme == "http" and is_loopback(url.hostname or ""))
+
+
+def cookie_secret() -> bytes:
+    return os.fsencode(os.environ.get(COOKIE_SECRET, "").strip())
 
 
 def check(settings: Settings, listening: Listening, in_force: Settings | None = None) -> None:
@@ -87,8 +95,12 @@ def _check_auth(auth: Auth) -> None:
                 urlsplit(address)
             except ValueError:
                 raise UsageError(f"auth.oidc.{key} is not a valid address. Correct it.") from None
+            if re.search(r"[?#]|^[^/]*//[^/]*@", address):
+                raise UsageError(f"auth.oidc.{key} has a query, a fragment or a user name. Remove that part.")
         if not is_protected(auth.oidc.issuer):
             raise UsageError("auth.oidc.issuer is plain http, so its keys could be forged. Give its https address.")
+        if 0 < len(cookie_secret()) < _SHORTEST_SECRET:
+            raise UsageError(f"{COOKIE_SECRET} is short enough to guess. Set it from: openssl rand -hex 32")
 
 
 def bind(listening: Listening) -> socket.socket:

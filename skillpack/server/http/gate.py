@@ -2,16 +2,17 @@
 
 import asyncio
 import hashlib
-import hmac
 import os
 import re
-import time
+import secrets
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from starlette.responses import PlainTextResponse, Response
 
-from skillpack.server.http.exposure import Listening, is_loopback
+from skillpack.errors import UsageError
+from skillpack.server.http import passes
+from skillpack.server.http.exposure import COOKIE_SECRET, Listening, cookie_secret, is_loopback
 from skillpack.server.replies import OWNER, Caller
 from skillpack.settings.model import Auth, Oidc
 from skillpack.snapshots.library import Library
@@ -21,16 +22,16 @@ if TYPE_CHECKING:
 
 Headers = Mapping[bytes, bytes]
 ANONYMOUS = Caller("anonymous", frozenset())
-PASS_SECONDS = 12 * 3600
 _LONGEST_JWT = 32 << 10
 
 
 class Gate:
     def __init__(self, library: Library, listening: Listening) -> None:
-        self._library, self._listening = library, listening
+        self._library = library
         self._allowed = {_host_name(host) for host in listening.allowed_hosts}
         self._open_to = OWNER if listening.is_private else ANONYMOUS
         self._checks_host = listening.on_loopback or bool(listening.allowed_hosts)
+        self._cookie_secret = cookie_secret() or (None if listening.stateless else secrets.token_bytes())
         self._auth: Auth | None = None
         self._tokens: dict[bytes, Caller] = {}
         self._verifier: Verifier | None = None
@@ -42,7 +43,9 @@ class Gate:
         if auth is not self._auth:
             # Looking a token up by its hash takes no longer for a near miss than for a wild one.
             self._tokens = {
-                _hash(os.environ[token.token_env].encode()): Caller(token.name, frozenset(token.groups), token.admin)
+                _hash(os.fsencode(os.environ[token.token_env])): Caller(
+                    token.name, frozenset(token.groups), token.admin
+                )
                 for token in reversed(auth.tokens)
             }
             self._auth = auth
@@ -58,20 +61,21 @@ class Gate:
 
     async def issue_pass(self, token: str) -> str | None:
         """What a browser keeps in place of a valid token. Any replica with the same settings can check it."""
-        if not await self.identify({b"authorization": b"Bearer " + token.encode()}):
+        caller = await self.identify({b"authorization": b"Bearer " + token.encode()})
+        if caller is None:
             return None
-        digest = _hash(token.encode())
-        # The token is the only secret that replicas are sure to share. They share none with a JWT's holder.
-        return _sign(digest, int(time.time()) + PASS_SECONDS) if digest in self._tokens else token
+        if (digest := _hash(token.encode())) in self._tokens:
+            return passes.for_token(digest)
+        if self._cookie_secret is None:
+            raise UsageError(f"OAuth tokens cannot sign in here yet. Ask the operator to set {COOKIE_SECRET}.")
+        return passes.for_jwt(token, caller, self._library.snapshot.settings, self._cookie_secret)
 
-    async def identify_pass(self, value: str) -> Caller | None:
-        if not self.auth.enabled:
+    def identify_pass(self, value: str) -> Caller | None:
+        if not (auth := self.auth).enabled:
             return self._open_to
-        if not (match := re.fullmatch(r"([0-9]{1,12})-[0-9a-f]{64}", value)):
-            return await self._verify(value.encode(), _hash(value.encode()))
-        expiry = int(match[1])
-        signers = (one for digest, one in self._tokens.items() if hmac.compare_digest(_sign(digest, expiry), value))
-        return next(signers, None) if time.time() < expiry else None
+        if "." in value and auth.oidc and self._cookie_secret:
+            return passes.jwt_holder(value, auth.oidc, self._cookie_secret)
+        return passes.token_holder(value, self._tokens)
 
     def misdirected(self, headers: Headers, *, has_credential: bool) -> Response | None:
         """Guards against DNS rebinding, and against other sites' pages. A page that rebinds has no credential."""
@@ -110,10 +114,6 @@ def _host_name(host: str) -> str:
 
 def _hash(token: bytes) -> bytes:
     return hashlib.sha256(token.strip()).digest()
-
-
-def _sign(digest: bytes, expiry: int) -> str:
-    return f"{expiry}-{hmac.digest(digest, b'pages until %d' % expiry, 'sha256').hex()}"
 
 
 def _new_verifier(oidc: Oidc) -> "Verifier":

@@ -21,6 +21,8 @@ KEY_TYPES = {
     "EdDSA": "OKP",
 }
 """By algorithm. With a symmetric one, whoever can check a token could make one."""
+_OPENID, _OAUTH = "/.well-known/openid-configuration", "/.well-known/oauth-authorization-server"
+_FEWEST_RSA_BITS = 2048
 _FRESH_SECONDS = 300
 _PAUSE_SECONDS = 5
 _DEADLINE_SECONDS = 5
@@ -69,6 +71,8 @@ class Keys:
         try:
             async with asyncio.timeout(_DEADLINE_SECONDS), await asyncio.to_thread(_client) as client:
                 self.held = _usable(await _document(client, await self._discover(client)))
+            if not self.held:
+                raise ValueError(f"it has no public signing key that is EC, EdDSA or RSA of {_FEWEST_RSA_BITS} bits")
             self._fresh_until, self._failing = time.monotonic() + _FRESH_SECONDS, False
         except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError) as error:
             self._failing = True
@@ -78,16 +82,24 @@ class Keys:
             self._fetching, self._paused_until = None, time.monotonic() + _PAUSE_SECONDS
 
     async def _discover(self, client: httpx.AsyncClient) -> str:
+        """Wherever an MCP client would look. A host may answer for another issuer at some of these addresses."""
         issuer = urlsplit(self._issuer.rstrip("/"))
-        oauth = issuer._replace(path=f"/.well-known/oauth-authorization-server{issuer.path}")
-        for address in (f"{issuer.geturl()}/.well-known/openid-configuration", oauth.geturl()):
-            if metadata := await _document(client, address):
-                if metadata.get("issuer") != self._issuer:
-                    raise ValueError(f"it calls itself {str(metadata.get('issuer'))[:200]!r}")
-                if not is_protected(keys_address := str(metadata.get("jwks_uri"))):
-                    raise ValueError("its jwks_uri is not an https address")
-                return keys_address
-        raise ValueError("it publishes no metadata under /.well-known/")
+        paths = (f"{issuer.path}{_OPENID}", f"{_OAUTH}{issuer.path}", f"{_OPENID}{issuer.path}")
+        faults = []
+        for path in dict.fromkeys(paths):
+            try:
+                if metadata := await _document(client, issuer._replace(path=path).geturl()):
+                    return self._keys_address(metadata)
+            except ValueError as fault:
+                faults.append(fault)
+        raise faults[0] if faults else ValueError("it publishes no metadata under /.well-known/")
+
+    def _keys_address(self, metadata: dict[str, Any]) -> str:
+        if metadata.get("issuer") != self._issuer:
+            raise ValueError(f"it calls itself {str(metadata.get('issuer'))[:200]!r}")
+        if not is_protected(address := str(metadata.get("jwks_uri"))):
+            raise ValueError("its metadata has no https jwks_uri")
+        return address
 
 
 def _client() -> httpx.AsyncClient:
@@ -117,7 +129,15 @@ def _usable(key_set: dict[str, Any]) -> list[Key]:
         raise ValueError("its jwks_uri gives no key set")
     keys = []
     for entry in entries:
-        if isinstance(entry, dict) and entry.get("kty") in KEY_TYPES.values() and entry.get("use", "sig") == "sig":
-            with suppress(jwt.PyJWTError, ValueError, TypeError):  # One odd key must not cost the others.
-                keys.append(Key(entry.get("kid"), entry["kty"], entry.get("alg"), jwt.PyJWK(entry).key))
+        with suppress(jwt.PyJWTError, ValueError, TypeError):  # One odd key must not cost the others.
+            if isinstance(entry, dict) and _verifies(entry):
+                key = Key(entry.get("kid"), entry["kty"], entry.get("alg"), jwt.PyJWK(entry).key)
+                if key.type != "RSA" or key.public.key_size >= _FEWEST_RSA_BITS:
+                    keys.append(key)
     return keys
+
+
+def _verifies(entry: dict[str, Any]) -> bool:
+    """With its private part, `d`, published, anyone could sign."""
+    is_meant_to = entry.get("use", "sig") == "sig" and "verify" in entry.get("key_ops", ["verify"])
+    return is_meant_to and entry.get("kty") in KEY_TYPES.values() and "d" not in entry

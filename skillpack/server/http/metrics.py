@@ -59,7 +59,10 @@ class Scrape(Collector):
             refused = bool(self._library.settings_error)
             yield GaugeMetricFamily("skillpack_settings_refused", "Whether the last config edit was refused.", refused)
         yield from self._sources()
-        yield from self._requests()
+        auth = self._snapshot.settings.auth
+        # Set against the loads that it may see, other callers' requests would tell a caller of hidden sources.
+        if self._caller.admin or (len(auth.tokens) <= 1 and not auth.oidc):
+            yield from self._requests()
         yield self._loads()
 
     def _sources(self) -> Iterator[Metric]:

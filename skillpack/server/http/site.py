@@ -54,12 +54,12 @@ class Site:
 
         await (refusal or self._app)(scope, receive, send_guarded)
 
-    async def signed_in(self, scope: Scope) -> Caller | None:
+    def signed_in(self, scope: Scope) -> Caller | None:
         """Whose cookie this is, on the routes that take one."""
         value = Request(scope).cookies.get(sign_in.COOKIE)
         if not value or _leads_to(scope, self._bearer_only + self._open):
             return None
-        caller = await self._gate.identify_pass(value)
+        caller = self._gate.identify_pass(value)
         scope.setdefault("state", {})["signed_in"] = caller is not None
         return caller
 
@@ -72,6 +72,10 @@ class Site:
             query = scope["query_string"]
             return await sign_in.form(request, (scope["raw_path"] + (query and b"?" + query)).decode("latin-1"))
         return oauth.challenge(request, self._gate.auth)
+
+    def lacking(self, scope: Scope, lack: oauth.ScopeError) -> ASGIApp | None:
+        """For a valid token with too few scopes."""
+        return None if _leads_to(scope, self._open) else oauth.challenge(Request(scope), self._gate.auth, lack)
 
     async def _explain(self, request: Request, error: Exception) -> Response:
         status, message, headers = 404 if isinstance(error, MissingError) else 400, str(error), {}

@@ -8,9 +8,11 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from skillpack.errors import UsageError
 from skillpack.server.http.endpoint import read_body
-from skillpack.server.http.gate import PASS_SECONDS, Gate
-from skillpack.server.http.oauth import is_secure
+from skillpack.server.http.gate import Gate
+from skillpack.server.http.oauth import ScopeError, is_secure
+from skillpack.server.http.passes import PASS_SECONDS
 from skillpack.server.pages.routes import page
 
 COOKIE = "skillpack"
@@ -30,11 +32,16 @@ def routes(gate: Gate) -> list[Route]:
         fields = dict(parse_qsl(body.decode("latin-1")))
         target = fields.get("next", "")
         target = target if re.fullmatch(r"/(?!/)[!-\[\]-~]*", target) else "/"  # Never on to another site.
-        value = await gate.issue_pass(re.sub(r"(?i)^bearer\s+", "", fields.get("token", "").strip()))
+        try:
+            value = await gate.issue_pass(re.sub(r"(?i)^bearer\s+", "", fields.get("token", "").strip()))
+        except ScopeError as lack:
+            return await form(request, target, f"That token lacks the scope {lack.missing[0]}. Get one with it.", 403)
+        except UsageError as error:
+            return await form(request, target, str(error), 400)
         if value is None:
             return await form(request, target, "That token is not valid here, or has expired.")
         if len(value) > _LONGEST_COOKIE:
-            return await form(request, target, "That token is too long for a browser to keep. Use a shorter one.", 400)
+            return await form(request, target, "That token has more groups than a browser can keep. Use another.", 400)
         response = RedirectResponse(target, 303)
         response.set_cookie(COOKIE, value, PASS_SECONDS, secure=is_secure(request), httponly=True, samesite="lax")
         return response

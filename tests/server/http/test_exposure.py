@@ -12,6 +12,10 @@ BEYOND, PROXIED = ["--addr", ":0"], ["--addr", "127.0.0.1:0", "--allow-host", "s
 NAMED = {"tokens": [{"name": "api-key", "token_env": "KEY"}]}
 
 
+def oauth(**given):
+    return {"auth": {"oidc": {"issuer": "https://id.example.com", "audience": "a", **given}}}
+
+
 @pytest.mark.parametrize(
     ("flags", "source", "rest", "env", "words"),
     [
@@ -24,8 +28,13 @@ NAMED = {"tokens": [{"name": "api-key", "token_env": "KEY"}]}
         ([], {}, {}, {"SKILLPACK_API_KEY": " "}, "SKILLPACK_API_KEY, which holds a token, is unset or empty"),
         ([], {}, {"auth": NAMED}, {}, "KEY, which holds a token, is unset or empty"),
         ([], {}, {"auth": NAMED}, {"KEY": "a", "SKILLPACK_API_KEY": "b"}, "Rename the token"),
-        ([], {}, {"auth": {"oidc": {"issuer": "http://id.example.com", "audience": "a"}}}, {}, "plain http"),
-        ([], {}, {"auth": {"oidc": {"issuer": "https://[", "audience": "a"}}}, {}, "not a valid address"),
+        ([], {}, oauth(issuer="http://id.example.com"), {}, "plain http"),
+        ([], {}, oauth(issuer="https://["), {}, "not a valid address"),
+        ([], {}, oauth(resource="https://skills.example.com/mcp#x"), {}, "resource has a query, a fragment"),
+        ([], {}, oauth(issuer="https://me:secret@id.example.com"), {}, "issuer has a query, a fragment or a user"),
+        ([], {}, oauth(scopes="read offline_access"), {}, "offline_access is for a client to ask for"),
+        ([], {}, oauth(scopes=['re"ad']), {}, "scopes must be OAuth scopes"),
+        ([], {}, oauth(), {"SKILLPACK_COOKIE_SECRET": "short"}, "SKILLPACK_COOKIE_SECRET is short enough to guess"),
     ],
 )
 def test_an_unsafe_start_is_refused_with_the_way_out(product, host, flags, source, rest, env, words):

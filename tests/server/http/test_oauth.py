@@ -4,14 +4,17 @@ import asyncio
 import base64
 import ssl
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx2
 import jwt
 import pytest
 import trustme
+from cryptography.hazmat.primitives.asymmetric import rsa
+from jwt.algorithms import ECAlgorithm
 from mcp import Client
-from mcp.client.auth.utils import extract_resource_metadata_from_www_auth
+from mcp.client.auth.utils import extract_field_from_www_auth, extract_resource_metadata_from_www_auth
 from mcp.client.oauth import BrowserAuth
 from mcp.client.streamable_http import streamable_http_client
 
@@ -36,11 +39,22 @@ def answer(server, token):
     return server.get("/status", token).status_code
 
 
+def challenged(response):
+    return response.status_code, *(extract_field_from_www_auth(response, name) for name in ("error", "scope"))
+
+
+@pytest.mark.filterwarnings("ignore:.*RSA key is 1024 bits")
 def test_a_client_is_led_to_the_issuer_and_only_that_issuers_valid_tokens_get_in(product, host):
     issuer = Issuer(host)
     shared = {"kty": "oct", "kid": "shared", "k": base64.urlsafe_b64encode(b"s" * 33).decode()}
     published = "first", issuer.new_key("rsa", "RS256"), issuer.new_key("edwards", "EdDSA")
-    issuer.publish(*published, also=[shared, {"kty": "RSA", "n": 5}, "nonsense"])
+    issuer.keys["short"] = rsa.generate_private_key(65537, 1024), "RS256"
+    exposed, for_wrapping = (issuer.keys[issuer.new_key(id)][0] for id in ("exposed", "wrapping"))
+    unfit = [
+        ECAlgorithm.to_jwk(exposed, as_dict=True) | {"kid": "exposed"},
+        ECAlgorithm.to_jwk(for_wrapping.public_key(), as_dict=True) | {"kid": "wrapping", "key_ops": ["wrapKey"]},
+    ]
+    issuer.publish(*published, "short", also=[shared, *unfit, {"kty": "RSA", "n": 5}, {"key_ops": 5}, "nonsense"])
     server = product.serve(configure(product, issuer.settings | {"admin_groups": ["ops"]}), env=KEYS)
 
     challenge = server.http.post("/mcp", json={})
@@ -50,10 +64,17 @@ def test_a_client_is_led_to_the_issuer_and_only_that_issuers_valid_tokens_get_in
     metadata = server.get(address).json()
     assert (metadata["resource"], metadata["authorization_servers"]) == (f"{server.url}/mcp", [issuer.url])
     assert server.get(METADATA, headers={"X-Forwarded-Proto": "https"}).json()["resource"].startswith("https://")
+    assert "scopes_supported" not in metadata and "scope=" not in challenge.headers["www-authenticate"]
+    assert [server.get(f"{METADATA}/{rest}").status_code for rest in ("mcp/", "another")] == [200, 404]
+    assert server.get("/mcp", params={"access_token": issuer.token()}).status_code == 401
     assert not host.requests
 
     for key in published:
         assert server.session(token=issuer.token(key)).names() == ["plain"]
+    for kind in (None, "at+jwt", "application/AT+JWT", "application/okta-internal-at+jwt"):
+        assert answer(server, issuer.token(kind=kind, typ="Bearer", token_use="access")) == 200, kind
+    assert answer(server, issuer.token(sub="popular", _claim_names={"groups": "src1"})) == 200
+    assert "oidc:popular has no groups: the issuer left them out" in server.log()
     for groups in (["sales", "sre", 7], "sre"):
         assert server.session(token=issuer.token(groups=groups, aud=["x", "skillpack"])).names() == ["covert", "plain"]
     assert server.session(token=issuer.token(groups="not sre")).names() == ["plain"]
@@ -75,6 +96,14 @@ def test_a_client_is_led_to_the_issuer_and_only_that_issuers_valid_tokens_get_in
         "symmetric": jwt.encode(issuer.claims(), b"s" * 33, "HS256", {"kid": "shared"}),
         "odd algorithm": base64.urlsafe_b64encode(b'{"alg":[1]} ').decode() + ".e30.AA",
         "garbage": "a.b.c",
+        "the address that it was sent to": issuer.token(aud=f"{server.url}/mcp"),
+        "another type": issuer.token(kind="logout+jwt"),
+        "odd type": issuer.token(kind=[1]),
+        "Keycloak's ID token": issuer.token(typ="ID"),
+        "Cognito's ID token": issuer.token(token_use="id"),
+        "untyped logout token": issuer.token(events={"http://schemas.openid.net/event/backchannel-logout": {}}),
+        "bound to a key": issuer.token(cnf={"jkt": "thumbprint"}),
+        **{f"{id} key": issuer.token(id) for id in ("short", "exposed", "wrapping")},
     }
     for reason, token in refused.items():
         response = server.get("/status", token)
@@ -98,6 +127,8 @@ async def test_the_sdks_client_signs_in_knowing_only_the_servers_address(product
     issuer = Issuer(host)
     issuer.approve_everyone(groups=["sre"])
     server = await asyncio.to_thread(product.serve, configure(product, issuer.settings), env=KEYS)
+    configure(product, issuer.settings | {"resource": f"{server.url}/mcp", "scopes": "skills:read profile"})
+    await asyncio.to_thread(until, lambda: server.get(METADATA).json().get("scopes_supported"), "the edit")
     async with httpx2.AsyncClient(follow_redirects=True, trust_env=False) as browser:
         visits = []
 
@@ -110,6 +141,66 @@ async def test_the_sdks_client_signs_in_knowing_only_the_servers_address(product
         ):
             assert "covert: Helps with covert." in client.instructions
         await asyncio.gather(*visits)
+
+
+def test_scopes_are_asked_for_and_required_however_the_issuer_writes_them(product, host):
+    issuer = Issuer(host, discovery=".well-known/openid-configuration/{realm}")
+    host.publish("realm/.well-known/openid-configuration", b'{"issuer": "https://another.example.com"}')
+    server = product.serve(configure(product, issuer.settings | {"scopes": ["skills:read", "profile"]}), env=KEYS)
+    assert server.get(METADATA).json()["scopes_supported"] == ["skills:read", "profile"]
+    assert challenged(server.get("/mcp")) == (401, None, "skills:read profile")
+    for claims in (
+        {"scope": "x profile skills:read"},
+        {"scp": "profile skills:read"},
+        {"scp": ["profile", "skills:read"]},
+    ):
+        assert answer(server, issuer.token(**claims)) == 200
+    assert answer(server, OUTSIDER) == 200
+
+    for token in (
+        issuer.token(),
+        issuer.token(scope="profile skills:reader"),
+        issuer.token(scope="profile SKILLS:READ"),
+    ):
+        for path in ("/mcp", "/status", "/", "/snapshot.tar.gz"):
+            assert challenged(response := server.get(path, token)) == (403, "insufficient_scope", "skills:read profile")
+        assert server.get(extract_resource_metadata_from_www_auth(response), token).status_code == 200
+        response = server.http.post("/sign-in", data={"token": token})
+        assert response.status_code == 403 and "lacks the scope skills:read" in response.text
+    assert answer(server, issuer.token(aud="another")) == 401
+
+    configure(product, issuer.settings | {"scopes": ["api://skillpack/read"], "required_scopes": ["read"]})
+    until(lambda: answer(server, issuer.token(scp="read")) == 200, "the edit")
+    assert challenged(server.get("/mcp", issuer.token())) == (403, "insufficient_scope", "api://skillpack/read")
+    configure(product, issuer.settings | {"scopes": ["profile"], "required_scopes": []})
+    until(lambda: answer(server, issuer.token()) == 200, "the edit")
+
+    as_it_calls_itself = "https://ID.example.com:443"
+    configure(product, issuer.settings | {"issuer": as_it_calls_itself})
+    until(lambda: server.get(METADATA).json()["authorization_servers"] != [issuer.url], "the edit")
+    assert server.get(METADATA).json()["authorization_servers"] == [as_it_calls_itself]
+
+
+def test_a_large_jwt_becomes_a_small_cookie_that_is_no_token_and_that_replicas_with_the_secret_take(product, host):
+    issuer = Issuer(host)
+    config, secret = configure(product, issuer.settings), {"SKILLPACK_COOKIE_SECRET": "s" * 32}
+    first, second, unprepared = (product.serve(config, "--stateless", env=KEYS | its) for its in (secret, secret, {}))
+    token = issuer.token(groups=["sre", *(str(uuid.uuid4()) for _ in range(199))])
+    cookie = sign_in(first, token)
+    value = cookie["Cookie"].partition("=")[2]
+    assert len(value) < 300 < 4096 < len(token) and token.rpartition(".")[2] not in value
+    assert "oidc:someone" in second.get("/skills/covert", headers=cookie).raise_for_status().text
+    assert second.get("/skills/covert", headers=sign_in(first, issuer.token())).status_code == 404
+    assert answer(second, value) == second.get("/status", headers=cookie).status_code == 401
+
+    claims = jwt.decode(value, options={"verify_signature": False})
+    for other in (token, jwt.encode(claims, None, "none"), jwt.encode(claims, b"t" * 32, "HS256"), "a.b"):
+        assert second.get("/", headers={"Cookie": f"skillpack={other}"}).status_code == 401
+    assert unprepared.get("/", headers=cookie).status_code == 401
+    assert "SKILLPACK_COOKIE_SECRET" in unprepared.http.post("/sign-in", data={"token": token}).text
+
+    configure(product, issuer.settings | {"groups_claim": "roles"})
+    until(lambda: second.get("/", headers=cookie).status_code == 401, "the edit to sign it out")
 
 
 def test_rotated_keys_are_followed_with_few_fetches_and_so_is_an_edit_of_the_issuer(product, tmp_path, request):
@@ -139,6 +230,7 @@ def test_rotated_keys_are_followed_with_few_fetches_and_so_is_an_edit_of_the_iss
     until(lambda: answer(server, new) == 401, "the edit")
     assert server.session(token=successor.token(realm={"roles": ["sre"]})).names() == ["covert", "plain"]
     assert server.get(METADATA).json()["resource"] == resource
+    assert answer(server, successor.token(aud=resource)) == 200
     assert f'"https://skills.example.com{METADATA}/mcp"' in server.get("/mcp").headers["www-authenticate"]
 
 
@@ -158,3 +250,6 @@ def test_an_issuer_that_hangs_or_is_misnamed_holds_up_nobody_else_and_is_not_bla
     host.recover()
     configure(product, issuer.settings | {"issuer": issuer.url + "/"})
     until(lambda: answer(server, issuer.token()) == 503 and f"it calls itself '{issuer.url}'" in server.log())
+    issuer.publish()
+    configure(product, issuer.settings)
+    until(lambda: answer(server, issuer.token()) == 503 and "it has no public signing key" in server.log())

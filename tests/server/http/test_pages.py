@@ -1,11 +1,12 @@
 """The catalog, in headless Chromium."""
 
+import hashlib
 import re
 import time
 
 from playwright.sync_api import expect
 
-from skillpack.server.http.gate import _hash, _sign
+from skillpack.server.http import passes
 from tests.support.access import ADMIN, INSIDER, KEYS, OUTSIDER, PAGE, TOKENS, sign_in
 from tests.support.browser import PHONE, chromium
 from tests.support.product import Product, until
@@ -135,7 +136,7 @@ def test_a_cookie_from_one_replica_opens_pages_and_downloads_on_another_and_noth
         assert second.get(path, headers=cookie).status_code == second.get(path, value).status_code == 401
     assert second.get("/", headers={"Cookie": f"skillpack=9{value}"}).status_code == 401
     for seconds, status in ((60, 200), (-1, 401)):
-        dated = _sign(_hash(INSIDER.encode()), int(time.time()) + seconds)
+        dated = passes.for_token(hashlib.sha256(INSIDER.encode()).digest(), int(time.time()) + seconds)
         assert second.get("/", headers={"Cookie": f"skillpack={dated}"}).status_code == status
 
     def post(headers=None, **fields):

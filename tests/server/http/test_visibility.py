@@ -18,6 +18,7 @@ from tests.support.product import MODERN, Product, until, version_in
 from tests.support.trees import skill, skills
 
 WEBHOOK = {"SKILLPACK_WEBHOOK_SECRET": "hook-secret"}
+COOKIES = {"SKILLPACK_COOKIE_SECRET": "s" * 32}
 NEEDS_NO_CREDENTIAL = r"/healthz|/readyz|/webhook|/sign-in|/sign-out|/\.well-known/oauth-protected-resource.*"
 NAMES = ("shared", "covert", "vault/shared", "covrt", "deploy", "unlock")
 
@@ -75,8 +76,7 @@ def shown(server, response):
     body = gzip.decompress(response.content) if response.content[:2] == b"\x1f\x8b" else response.content
     headers = {name: value for name, value in response.headers.items() if name not in ("date", "content-length")}
     text = f"{response.status_code} {headers}\n{body.decode()}".replace(server.url, "SERVER")
-    text = re.sub(r"(?m)^skillpack_requests_total.*\n", "", text)  # Every caller's, and of no source.
-    text = re.sub(r"(?m)^(skillpack_(?:request|syncs|loads|source_sync_)\S*) .*", r"\1", text)
+    text = re.sub(r"(?m)^(skillpack_(?:syncs|loads|source_sync_)\S*) .*", r"\1", text)
     return re.sub(r"\d{4}-\d\d-\d\d.\d\d:\d\d(:\d\d)?|expires=[^;]+", "TIME", text)
 
 
@@ -144,7 +144,7 @@ def test_every_route_and_method_answers_an_outsider_as_a_server_without_the_hidd
     other = Product(tmp_path / "other")
     request.addfinalizer(other.close)
     full, bare = (
-        one.serve(one.config({"poll": 0.3, "sources": its, "auth": auth}), env=KEYS | WEBHOOK)
+        one.serve(one.config({"poll": 0.3, "sources": its, "auth": auth}), env=KEYS | WEBHOOK | COOKIES)
         for one, its in ((product, sources), (other, sources[:1]))
     )
     versions = [version_in(full.session(token=INSIDER).activate("covert"))]
@@ -172,6 +172,9 @@ def test_every_route_and_method_answers_an_outsider_as_a_server_without_the_hidd
     assert hidden.url in admin["GET", "/status"] and hidden.url in admin["GET", "/sources"]
     assert "A private subject" in admin["GET", "/history"] and "covert" not in admin["GET", "/history"]
     assert 'skillpack_source_up{source="vault"} 0.0' in admin["GET", "/metrics"]
+
+    for name in ("skillpack_requests_total", "skillpack_request_duration", "skillpack_open_streams"):
+        assert name in admin["GET", "/metrics"] and name not in inside["GET", "/metrics"]
 
     for token in (OUTSIDER, issuer.token(groups=["sales"])):
         assert walk_mcp(full, versions, token) == walk_mcp(bare, versions, token)
