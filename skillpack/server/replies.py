@@ -58,6 +58,16 @@ class Request(msgspec.Struct, gc=False):
         target = self.params.get("name") or self.params.get("uri") or ""
         return f"{target} {skill}" if skill else target
 
+    @property
+    def revision(self) -> object:
+        """The protocol revision that it names for itself, as those of 2026-07-28 do."""
+        meta = self.params.get("_meta")
+        return meta.get(f"{_PROTOCOL_META}protocolVersion") if isinstance(meta, dict) else None
+
+    def with_id(self, id: str) -> bytes:
+        """The same request again. Only for one that has a key."""
+        return b'{"id":%b,%b' % (_encode(id), self.key[1:])
+
     def reply(self, rest: bytes) -> bytes:
         return b'{"jsonrpc":"2.0","id":%b,"result":%b' % (_encode(self.id), rest)
 

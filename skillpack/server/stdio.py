@@ -5,7 +5,7 @@ import json
 import re
 import threading
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from typing import Any
 
 from mcp.server.stdio import stdio_server
@@ -23,8 +23,8 @@ _REPLY = re.compile(r'\{"jsonrpc":"2\.0","id":(-?\d+|"(?:[^"\\]|\\.)*"),"(?:resu
 class _Pipes:
     """What the SDK's transport takes for standard input and output."""
 
-    def __init__(self, wire: Wire) -> None:
-        self._wire = wire
+    def __init__(self, wire: Wire, end_streams: Callable[[], None] = lambda: None) -> None:
+        self._wire, self._end_streams = wire, end_streams
         self._lines: asyncio.Queue[bytes | None] = asyncio.Queue()
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
         wire.attach(self._forward)
@@ -50,7 +50,9 @@ class _Pipes:
     async def __aiter__(self) -> AsyncIterator[str]:
         while (line := await self._lines.get()) is not None:
             yield line.decode("utf-8", "replace")
-        await _until_idle(self._wire)  # A script that pipes its requests in still wants the replies.
+        await _until(self._wire.is_idle)  # A script that pipes its requests in still wants the replies.
+        self._end_streams()
+        await _until(lambda: not self._wire.has_streams())  # Each ends with a result, which says that it was meant to.
 
     async def write(self, text: str) -> None:
         reply = _REPLY.match(text)
@@ -61,7 +63,7 @@ class _Pipes:
 
 async def serve_stdio(service: Service, wire: Wire, known: Snapshot | None, stop: asyncio.Event) -> None:
     """Until the input ends or `stop` is set."""
-    pipes = _Pipes(wire)
+    pipes = _Pipes(wire, service.close)
     wire.take_over = pipes.take_over
     serving = asyncio.create_task(_run(service, wire, pipes, known))
     del known
@@ -94,13 +96,13 @@ async def _rehearse_after_swaps(service: Service, wire: Wire) -> None:
         try:
             for line in list(wire.opening):
                 twin.receive(line)
-                await _until_idle(twin)
+                await _until(twin.is_idle)
         finally:
             pipes.end()
         await running
 
 
-async def _until_idle(wire: Wire) -> None:
+async def _until(condition: Callable[[], bool]) -> None:
     deadline = time.monotonic() + _LAST_REPLIES_SECONDS
-    while not wire.is_idle() and time.monotonic() < deadline:
+    while not condition() and time.monotonic() < deadline:
         await asyncio.sleep(0.005)

@@ -3,6 +3,7 @@
 import os
 import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from importlib.util import find_spec
@@ -21,9 +22,12 @@ if TYPE_CHECKING:
 _OPENING_METHODS = frozenset(
     {"initialize", "server/discover", "tools/list", "resources/list", "resources/templates/list", "prompts/list"}
 )
-_MODERN_MARK = "io.modelcontextprotocol/protocolVersion"
-_FIRST = "first"
+_FIRST, _MODERN = "first", "modern"
+_LISTEN = "subscriptions/listen"
+_ECHO = f"{os.urandom(8).hex()} "
+"""Starts the id of a request that the SDK only needs to see. The client is free to use its own id again."""
 _MOST_OPENING_LINES = 8
+_MOST_DOUBTFUL = 256
 
 
 class Asked(NamedTuple):
@@ -33,8 +37,6 @@ class Asked(NamedTuple):
     ticket: Ticket
     context: str
     at: float
-    answered: bool
-    """From the store: the SDK only needs to see it."""
 
 
 class Wire:
@@ -62,6 +64,10 @@ class Wire:
         self._context = _FIRST
         """What, of all that went before on this connection, a reply can depend on. Empty while that is unknown."""
         self._asked: dict[object, Asked] = {}
+        self._doubtful: deque[object] = deque(maxlen=_MOST_DOUBTFUL)
+        """Ids that were cancelled or used twice at once: a reply with one may be to an earlier request."""
+        self._echoed: dict[str, str] = {}
+        """For each method, the stamp at which the SDK last saw it."""
         self._backlog: list[bytes | None] = []
         self._forward: Callable[[bytes | None], object] = self._backlog.append
         self._mutex = threading.Lock()
@@ -101,7 +107,10 @@ class Wire:
         return bool(chunk)
 
     def is_idle(self) -> bool:
-        return all(one.answered or one.request.method == "subscriptions/listen" for one in list(self._asked.values()))
+        return all(one.request.method == _LISTEN for one in list(self._asked.values()))
+
+    def has_streams(self) -> bool:
+        return any(one.request.method == _LISTEN for one in list(self._asked.values()))
 
     def ticket(self, id: object) -> Ticket:
         asked = self._asked.get(id)
@@ -110,7 +119,7 @@ class Wire:
     def receive(self, line: bytes) -> None:
         at, request, context = time.perf_counter(), parse(line), self._context
         if request is None or request.id is None:
-            self._note_other(request, line)
+            self._note_other(request)
             return self._pass_on(line)
         if request.method == "initialize" or context == _FIRST:
             self._context, context = "", context if context == _FIRST else ""
@@ -123,50 +132,46 @@ class Wire:
             self._write(request.reply(repeat.rest) + b"\n")
             if self.usage:
                 self.usage.count(request, OWNER, "stdio", time.perf_counter() - at, True, repeat.load)
-            if context != _FIRST:
-                return None
-        elif not self.needs_sdk.is_set():
+            return None
+        if not self.needs_sdk.is_set():
             self.needs_sdk.set()
-        if earlier := self._asked.get(request.id):  # Nobody can tell the two replies apart, so neither is kept.
-            self._asked[request.id] = earlier._replace(context="")
-        else:
-            self._asked[request.id] = Asked(request, Ticket(OWNER, local=True), context, at, bool(repeat))
+        if request.id in self._asked:
+            self._doubtful.append(request.id)
+        self._asked[request.id] = Asked(request, Ticket(OWNER, local=True), context, at)
         return self._pass_on(line)
 
     def emit(self, message: bytes, id: object) -> None:
         """`id` is that of the request which the message answers, if it answers one."""
         asked = self._asked.get(id)
         if asked is None:
-            return self._write(message + b"\n")
+            return None if str(id).startswith(_ECHO) else self._write(message + b"\n")
         request, ticket = asked.request, asked.ticket
-        if not asked.answered:
-            rest = request.rest_of(message)
-            if rest is not None:
-                self._advance(request)
-                if ticket.stamp and asked.context and request.key:
-                    self._keep(asked, Repeat(rest, ticket.load))
-            self._write(message + b"\n")
-            if self.usage:
-                self.usage.count(request, OWNER, "stdio", time.perf_counter() - asked.at, bool(rest), ticket.load)
-        self._asked.pop(id, None)
+        rest = request.rest_of(message)
+        if rest is not None and id not in self._doubtful:
+            self._advance(request)
+            if ticket.stamp and asked.context and request.key:
+                self._keep(asked, Repeat(rest, ticket.load))
+        self._asked.pop(id, None)  # Before the client can use the id again.
+        self._write(message + b"\n")
+        if self.usage:
+            self.usage.count(request, OWNER, "stdio", time.perf_counter() - asked.at, bool(rest), ticket.load)
         return None
 
-    def _note_other(self, notification: Request | None, line: bytes) -> None:
+    def _note_other(self, notification: Request | None) -> None:
+        if self._context == _FIRST:  # A bare notifications/initialized, for one, changes what the SDK then accepts.
+            self._context = ""
         if notification is None:
-            self._context = "" if self._context == _FIRST else self._context
             self.needs_sdk.set()
         elif notification.method == "notifications/cancelled":
             with suppress(TypeError, KeyError):
-                if not self._asked[id := notification.params["requestId"]].answered:
-                    del self._asked[id]
+                self._doubtful.append(self._asked.pop(notification.params["requestId"]).request.id)
 
     def _advance(self, request: Request) -> None:
         """A request has succeeded, which may settle the connection's protocol revision."""
-        meta = request.params.get("_meta")
         if request.method == "initialize":
             self._context = f"handshake {request.params.get('protocolVersion')!r}"
-        elif not self._context and isinstance(meta, dict) and _MODERN_MARK in meta:
-            self._context = "modern"
+        elif not self._context and request.revision:
+            self._context = _MODERN
 
     def _recall(self, request: Request, context: str) -> Repeat | None:
         stamp = self.stamp()
@@ -176,8 +181,15 @@ class Wire:
             with suppress(CacheError):
                 if rest := self.ledger().opening(self._name(stamp, context, request)):
                     self.used_store = True
+                    self._echo(request, context, stamp)
                     return Repeat(rest, None)
         return None
+
+    def _echo(self, request: Request, context: str, stamp: str) -> None:
+        """The SDK must see how a connection opens and, once it runs, which lists a later stream's client holds."""
+        if context == _FIRST or (context == _MODERN and self.cache and self._echoed.get(request.method) != stamp):
+            self._echoed[request.method] = stamp
+            self._pass_on(request.with_id(_ECHO + request.method))
 
     def _keep(self, asked: Asked, repeat: Repeat) -> None:
         if _is_opening(asked.request):

@@ -1,12 +1,15 @@
 """The reply cache is invisible: a server with it and a server without it give the same replies."""
 
 import copy
+import json
 import random
 
 import pytest
 
-from skillpack.server.replies import parse
-from tests.support.product import MODERN, REVISIONS, Product, until, version_in
+from skillpack.server.replies import ReplyCache, parse
+from skillpack.server.wire import Wire
+from skillpack.snapshots.ledger import open_ledger
+from tests.support.product import MODERN, REVISIONS, Product, Session, until, version_in
 from tests.support.trees import skill, skills
 
 TOKENS = {"ADMIN": "admin-token", "SRE": "sre-token", "GUEST": "guest-token"}
@@ -128,7 +131,50 @@ def test_a_session_that_has_ended_gets_no_repeated_reply(product):
 
 def test_a_request_before_the_handshake_gets_no_repeated_reply(product):
     product.stdio().open().result("tools/list")
+    hasty = product.stdio()
+    hasty.send({"jsonrpc": "2.0", "method": "notifications/initialized"})
+    hasty.result("tools/list")
     assert "before initialization" in product.stdio().request("tools/list")["error"]["message"]
+
+
+class Front:
+    """A wire whose SDK is the test, since no client can choose the order in which the real one answers."""
+
+    def __init__(self, folder):
+        self.written, self.passed_on = [], []
+        ledger = open_ledger(str(folder), "key")
+        self.wire = Wire(lambda line: self.written.append(json.loads(line)), lambda: ledger, lambda: "stamp")
+        self.wire.cache = ReplyCache()
+        self.wire.attach(lambda line: self.passed_on.append(json.loads(line)))
+
+    def ask(self, method, id):
+        self.wire.receive(json.dumps(Session(MODERN).message(method) | {"id": id}).encode())
+
+    def answer(self, position):
+        id, method = (self.passed_on[position][key] for key in ("id", "method"))
+        self.wire.ticket(id).stamp = "stamp"
+        self.wire.emit(json.dumps({"jsonrpc": "2.0", "id": id, "result": method}, separators=(",", ":")).encode(), id)
+
+    def results(self):
+        return [reply["result"] for reply in self.written]
+
+
+def test_an_id_that_is_used_again_never_gets_another_requests_reply(tmp_path):
+    first = Front(tmp_path)
+    first.ask("server/discover", 1)
+    first.answer(0)
+    first.ask("tools/list", 2)
+    first.wire.receive(b'{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":2}}')
+    first.ask("prompts/list", 2)
+    first.answer(1)
+
+    warm = Front(tmp_path)
+    warm.ask("server/discover", 1)
+    warm.ask("prompts/list", 1)
+    assert warm.results() == ["server/discover"]
+    warm.answer(1)
+    warm.answer(0)
+    assert warm.results() == ["server/discover", "prompts/list"]
 
 
 def test_only_ids_and_tracing_are_left_out_of_a_requests_key():

@@ -131,6 +131,7 @@ def test_a_stdio_server_exits_cleanly_and_leaves_no_worker(product, host, stop):
     until(lambda: session.notifications)
     workers = until(psutil.Process(session.process.pid).children)
     session.process.send_signal(stop) if stop else session.process.stdin.close()
+    assert session.reply()["result"]["_meta"]["io.modelcontextprotocol/subscriptionId"] == 2
     assert session.process.wait(20) == 0
     until(lambda: all(not one.is_running() or one.status() == "zombie" for one in workers))
 
