@@ -65,7 +65,8 @@ def resource_list(held: Held, skill: Skill, room: int) -> str:
     lines: list[str] = []
     room -= 200
     for file in files:
-        address = "" if file.path.startswith("../") else f' uri="{uri(held.name, file.path)}"'
+        target = uri(held.name, file.path).replace("&", "%26")  # It then reads the same as XML and as plain text.
+        address = "" if file.path.startswith("../") else f' uri="{target}"'
         line = f"<file{address}>{escape(file.path, quote=False)}</file>"
         if (room := room - len(line.encode()) - 1) < 0:
             lines.append(f'[{len(files) - len(lines)} more files. read_resource with path="." lists them all.]')

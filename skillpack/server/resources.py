@@ -2,14 +2,18 @@
 
 import base64
 
+from mcp.extensions.skills.types import MAX_RESOURCES_PER_SKILL, MAX_TOTAL_SIZE
+
+from skillpack.errors import UsageError
 from skillpack.formats.records import DOCUMENT
 from skillpack.server import uris
 from skillpack.server.call import Call
-from skillpack.server.text import as_text, mime_type
+from skillpack.server.text import as_text, mime_type, type_by_name
 from skillpack.server.tools import Json
-from skillpack.snapshots.view import Held
+from skillpack.snapshots.view import Held, View
 
 _PAGE = 200
+_FOLDER = "inode/directory"
 
 
 def list_resources(call: Call, cursor: str | None) -> Json:
@@ -19,7 +23,8 @@ def list_resources(call: Call, cursor: str | None) -> Json:
 
 def list_templates(call: Call, cursor: str | None) -> Json:
     template = {"uriTemplate": uris.TEMPLATE, "name": "skill-file", "description": "Any file of a skill"}
-    return {"resourceTemplates": [template]}
+    page, more = call.page(cursor, "templates", _PAGE, lambda _: [template])
+    return {"resourceTemplates": list(page), **more}
 
 
 def read(call: Call, address: str) -> Json:
@@ -37,32 +42,62 @@ def read(call: Call, address: str) -> Json:
 
 def list_skills(call: Call, cursor: str | None) -> Json:
     page, more = call.page(cursor, "skills", _PAGE, lambda view: list(view.skills.values()))
-    return {"skills": [_entry(held) for held in page], **more}
+    return {"skills": [_entry(held) for held in page if _fits_every_host(held)], **more}
 
 
 def get_skill(call: Call, address: str) -> Json:
     held, path = _locate(call, address)
     if address != uris.uri(held.name, path) or path != DOCUMENT:
         raise _not_found(call, address)
+    if not _fits_every_host(held):
+        raise UsageError(
+            f"The skill {held.name} has over {MAX_RESOURCES_PER_SKILL} files or {MAX_TOTAL_SIZE >> 20} MiB, "
+            "which is more than the Skills extension allows. Load it with the tool activate_skill."
+        )
     return {"skill": _entry(held)}
 
 
 def read_directory(call: Call, address: str, cursor: str | None) -> Json:
     view, _ = call.resume(cursor, address)
-    name, path = uris.split(address) or ("", "")
-    held, prefix = view.find(name), f"{path}/" if path else ""
-    children: dict[str, Json] = {}
-    for file in held.skill().files if held else ():
-        if file.path.startswith(prefix):
-            child, is_folder, _rest = file.path[len(prefix) :].partition("/")
-            details = (
-                {"mimeType": "inode/directory"} if is_folder else {"mimeType": mime_type(child), "size": file.size}
-            )
-            children[child] = {"uri": uris.uri(name, prefix + child), "name": child, **details}
+    children = _files_in(view, address) or _skills_in(view, address)
     if not children:
         raise _not_found(call, address)
     page, more = call.page(cursor, address, 5 * _PAGE, lambda _: [children[key] for key in sorted(children)])
     return {"resources": list(page), **more}
+
+
+def _files_in(view: View, address: str) -> dict[str, Json]:
+    name, path = uris.split(address) or ("", "")
+    if (held := view.find(name)) is None:
+        return {}
+    prefix = f"{path}/" if path else ""
+    children: dict[str, Json] = {}
+    for file in held.skill().files:
+        if file.path.startswith(prefix):
+            child, is_folder, _rest = file.path[len(prefix) :].partition("/")
+            entry: Json = {"uri": uris.uri(name, prefix + child), "name": child}
+            if is_folder:
+                entry["mimeType"] = _FOLDER
+            elif file.path == DOCUMENT:
+                entry = _resource(Held(name, held.item, held.part))
+            elif kind := type_by_name(child):  # Otherwise only its bytes would tell.
+                entry["mimeType"] = kind
+            children[child] = entry if is_folder else entry | {"size": file.size}
+    return children
+
+
+def _skills_in(view: View, address: str) -> dict[str, Json]:
+    """A qualifier is a directory too."""
+    return {
+        name: {"uri": root, "name": held.item.name, "mimeType": _FOLDER}
+        for name, held in view.skills.items()
+        if "/" in name and (root := uris.uri(name)).rpartition("/")[0] == address
+    }
+
+
+def _fits_every_host(held: Held) -> bool:
+    files = held.skill().files
+    return len(files) <= MAX_RESOURCES_PER_SKILL and sum(file.size for file in files) <= MAX_TOTAL_SIZE
 
 
 def _locate(call: Call, address: str) -> tuple[Held, str]:

@@ -47,6 +47,9 @@ def as_text(path: str, data: bytes) -> str | None:
         return None
 
 
+def type_by_name(path: str) -> str | None:
+    return _TYPES.get(posixpath.splitext(path)[1].lower())
+
+
 def mime_type(path: str, *, is_text: bool = False) -> str:
-    suffix = posixpath.splitext(path)[1].lower()
-    return _TYPES.get(suffix) or ("text/plain" if is_text else "application/octet-stream")
+    return type_by_name(path) or ("text/plain" if is_text else "application/octet-stream")

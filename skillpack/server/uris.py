@@ -4,11 +4,12 @@ import re
 from urllib.parse import quote, unquote
 
 TEMPLATE = "skill://{name}/{+path}"
+_PLAIN = "/!$&'()*+,;=:@"  # A host turns a skill's links into addresses too, and must find those among the listed ones.
 
 
 def uri(name: str, path: str = "") -> str:
     root = f"skill://_{name}" if "/" in name else f"skill://{name}"
-    return f"{root}/{quote(path)}" if path else root
+    return f"{root}/{quote(path, _PLAIN)}" if path else root
 
 
 def split(address: str) -> tuple[str, str] | None:

@@ -20,6 +20,7 @@ SCENARIOS = (
     "dns-rebinding-protection",
     "server-session-lifecycle",
     "caching",
+    "http-header-validation",
     "sep-2164-resource-not-found",
     "sep-2640-skills-enumeration",
     "sep-2640-skills-manifest",

@@ -53,6 +53,7 @@ _SERVED = {
 _FILES = {
     "references/guide.md": "\ufeffSaved on Windows.\r\n",
     "references/50% off #1?.md": "A name that needs quoting.",
+    "references/c++ (a&b),v=1;@'!.md": "A name that needs next to none.",
     "references/résumé 요약.md": "A name beyond ASCII.",
     "references/latin-1.txt": "café".encode("latin-1"),
     "references/empty.md": "",
@@ -68,6 +69,9 @@ QUIRKS = {
     **{f"skills/all-files/{path}": content for path, content in _FILES.items()},
     # With its SKILL.md, as many files as a host must accept, and as the Inspector will read.
     **{f"skills/many-files/pages/{number}.md": f"Page {number}." for number in range(511)},
+    # One file more, so the Skills extension leaves it out.
+    **skills("too-many-files"),
+    **{f"skills/too-many-files/pages/{number}.md": f"Page {number}." for number in range(512)},
     "skills/2048/references/rules.md": "The directory scenario needs a subfolder in the skill that is listed first.",
     ".cursor/skills/colon/SKILL.md": _DOCUMENTS["colon"],
     ".claude/skills/bom": Link("../../skills/bom"),

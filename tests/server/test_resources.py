@@ -27,6 +27,7 @@ async def test_every_entry_and_file_passes_the_clients_check(product, tmp_path, 
         **skills(*(f"plain-{number}" for number in range(205))),
         "odd/Broken One/skill.md": "\n---\nname: Broken One\ndescription: Use when: asked\nnull: ~\n---\nBody",
         "odd/Broken One/dir/100% é#?.bin": b"\xff\0",
+        "odd/Broken One/c++ (a&b).md": "",
         "bom/SKILL.md": "\ufeff" + skill("bom", extra="empty:\nlist: [1, null]\n").replace("\n", "\r\n"),
         "chat/setup/SKILL.md": skill("setup", "Chat."),
         "mail/setup/SKILL.md": skill("setup", "Mail."),
@@ -37,12 +38,33 @@ async def test_every_entry_and_file_passes_the_clients_check(product, tmp_path, 
         extension = client.extension(SkillsClientExtension)
         assert (await extension.get_skill("skill://_mail/setup/SKILL.md")).skill in listed
         top = (await extension.read_directory("skill://broken-one")).resources
-        assert [(one.name, one.mime_type) for one in top] == [("SKILL.md", "text/markdown"), ("dir", "inode/directory")]
-        assert [one.name for one in (await extension.read_directory(top[1].uri)).resources] == ["100% é#?.bin"]
+        assert [(one.uri.removeprefix("skill://broken-one/"), one.name, one.mime_type) for one in top] == [
+            ("SKILL.md", "broken-one", "text/markdown"),
+            ("c++%20(a&b).md", "c++ (a&b).md", "text/markdown"),
+            ("dir", "dir", "inode/directory"),
+        ]
+        [odd] = (await extension.read_directory(top[2].uri)).resources
+        assert (odd.name, odd.mime_type) == ("100% é#?.bin", None)
+        assert [one.uri for one in (await extension.read_directory("skill://_mail")).resources] == [
+            "skill://_mail/setup"
+        ]
         first = await client.list_resources()
         assert len(first.resources + (await client.list_resources(cursor=first.next_cursor)).resources) == 209
         [template] = (await client.list_resource_templates()).resource_templates
         assert template.uri_template == "skill://{name}/{+path}"
+
+
+def test_a_skill_past_the_extensions_limits_is_served_by_the_tools_alone(product, tmp_path):
+    files = skills("full", "many", "heavy", under=".")
+    files |= {f"{name}/{number}.md": "" for name, count in (("full", 511), ("many", 512)) for number in range(count)}
+    files |= {f"heavy/{number}.bin": bytes(4 << 20) for number in range(4)}
+    session = product.stdio(write(tmp_path / "source", files), revision=MODERN).open()
+    assert session.names() == ["full", "heavy", "many"]
+    assert [len(entry["resources"]) for entry in session.result("skills/list")["skills"]] == [512]
+    for name in ("many", "heavy"):
+        error = session.request("skills/get", {"uri": f"skill://{name}/SKILL.md"})["error"]
+        assert error["code"] == -32602 and "activate_skill" in error["message"]
+        assert "Follow these steps." in session.activate(name)
 
 
 def test_a_subscriber_hears_when_its_resource_changes(product, host):
