@@ -1,8 +1,11 @@
 """Tell a client which of its own lists a swap has changed."""
 
 import asyncio
+import math
+import time
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 from cachetools import LRUCache
 from mcp.shared.subscriptions import (
@@ -23,6 +26,21 @@ from skillpack.snapshots.view import Snapshot
 
 Marks = dict[ServerEvent, object]
 """For each event, a value that changes when the event is due."""
+LIST_EVENTS: dict[str, ServerEvent] = {
+    "tools/list": ToolsListChanged(),
+    "resources/list": ResourcesListChanged(),
+    "prompts/list": PromptsListChanged(),
+}
+_LATE_LISTENER_SECONDS = 30
+_MOST_MARKS = 1024
+
+
+class Given(NamedTuple):
+    """The list that callers with one view were last given."""
+
+    mark: int
+    since: float
+    """When the one that they were given before it went out of date."""
 
 
 class Ear:
@@ -47,7 +65,14 @@ class Ear:
 class Notifier:
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._marks: LRUCache[object, Marks] = LRUCache(64)
+        self._marks: LRUCache[object, int] = LRUCache(_MOST_MARKS)
+        self._given: LRUCache[object, Given] = LRUCache(_MOST_MARKS)
+
+    async def remember(self, call: Call, event: ServerEvent) -> None:
+        """The caller is being given this list, and may start to listen only after a swap has changed it."""
+        mark, key = await self._mark(call, event), _list_of(call, event)
+        if (earlier := self._given.get(key)) is None or earlier.mark != mark:
+            self._given[key] = Given(mark, self._service.swapped_at if earlier else -math.inf)
 
     async def follow(
         self,
@@ -56,15 +81,19 @@ class Notifier:
         send: Callable[[ServerEvent], Awaitable[None]],
         addresses: Sequence[str] = (),
         ear: Ear | None = None,
+        *,
+        is_late: bool = False,
     ) -> None:
-        """From the snapshot that the client knows, until the server closes or the caller's token is withdrawn."""
-        service, stamp, known = self._service, since.stamp, {}
+        """From the snapshot that the client knows, until the server closes or the caller's token is withdrawn.
+
+        A client that `is_late` may also hold a list that was given before that snapshot.
+        """
+        service, known = self._service, {}
         admitted_by = _admission(ticket, since)
         with suppress(CacheError):
-            known = self._take(Call(service.library, ticket, since), addresses)
+            known = await self._take(Call(service.library, ticket, since), addresses)
         del since  # It would keep its whole catalog in memory.
         while True:
-            await service.next_swap(stamp)
             if ear:
                 await ear.is_open.wait()
             snapshot = service.library.snapshot
@@ -72,24 +101,46 @@ class Notifier:
                 return
             if token := _token(ticket, snapshot):  # Its groups may have been edited.
                 ticket = Ticket(Caller(token.name, frozenset(token.groups), token.admin))
-            stamp, before = snapshot.stamp, known
+            stamp, before, call = snapshot.stamp, known, Call(service.library, ticket, snapshot)
             with suppress(CacheError):
-                known = self._take(Call(service.library, ticket, snapshot), addresses)
-            del snapshot
+                known = await self._take(call, addresses)
+            missed = {event for event, mark in known.items() if is_late and self._may_have_missed(call, event, mark)}
+            del snapshot, call
             for event, mark in known.items():
-                if mark != before.get(event):
+                if mark != before.get(event) or event in missed:
                     await send(event)
+            is_late = False
+            await service.next_swap(stamp)
 
-    def _take(self, call: Call, addresses: Sequence[str]) -> Marks:
-        key = call.snapshot.stamp, call.caller.groups, call.caller.admin
-        if (marks := self._marks.get(key)) is None:
-            view, toolset = call.view, self._service.toolset(call)
-            marks = self._marks[key] = {
-                ToolsListChanged(): hash((overview.catalog(call), repr(toolset and toolset.describe(call)))),
-                ResourcesListChanged(): hash((*view.skills, *(held.item.version for held in view.skills.values()))),
-                PromptsListChanged(): hash((*view.prompts, *(held.item.listing for held in view.prompts.values()))),
-            }
+    def _may_have_missed(self, call: Call, event: ServerEvent, mark: object) -> bool:
+        if (given := self._given.get(_list_of(call, event))) is None:
+            return False
+        if call.ticket.local:
+            return given.mark != mark
+        # Over HTTP nothing tells one client from another, so all who come soon after the change hear of it.
+        changed_at = given.since if given.mark == mark else self._service.swapped_at
+        return time.monotonic() - changed_at < _LATE_LISTENER_SECONDS
+
+    async def _take(self, call: Call, addresses: Sequence[str]) -> Marks:
+        marks: Marks = {event: await self._mark(call, event) for event in LIST_EVENTS.values()}
         return marks | {ResourceUpdated(address): _digest(call, address) for address in addresses}
+
+    async def _mark(self, call: Call, event: ServerEvent) -> int:
+        key = call.snapshot.stamp, _list_of(call, event)
+        if (mark := self._marks.get(key)) is None:
+            if isinstance(event, ToolsListChanged):
+                toolset = self._service.toolset(call)
+                mark = hash((overview.catalog(call), repr(toolset and await toolset.describe(call))))
+            elif isinstance(event, ResourcesListChanged):
+                mark = hash((*call.view.skills, *(held.item.version for held in call.view.skills.values())))
+            else:
+                mark = hash((*call.view.prompts, *(held.item.listing for held in call.view.prompts.values())))
+            self._marks[key] = mark
+        return mark
+
+
+def _list_of(call: Call, event: ServerEvent) -> object:
+    return event, call.caller.groups, call.caller.admin
 
 
 def _token(ticket: Ticket, snapshot: Snapshot) -> Token | None:

@@ -1,7 +1,7 @@
 """Bind the handlers to the SDK's server, for every protocol revision and both transports."""
 
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
 from weakref import WeakValueDictionary
@@ -20,7 +20,7 @@ from skillpack import __version__
 from skillpack.errors import CacheError, MissingError, UsageError
 from skillpack.server import overview, prompts, resources, tools
 from skillpack.server.call import Call
-from skillpack.server.notifications import Ear, Notifier
+from skillpack.server.notifications import LIST_EVENTS, Ear, Notifier
 from skillpack.server.replies import Ticket
 from skillpack.server.service import Need, Service
 from skillpack.server.tools import Json
@@ -29,6 +29,7 @@ from skillpack.snapshots.view import Snapshot
 Context = ServerRequestContext[Any, Any]
 _TOOLS_PAGE = 200
 _MOST_SUBSCRIBED = 1000
+_RESOURCE_NOT_FOUND = -32002  # Until 2026-07-28.
 # Any swap may change any reply, and what a caller sees depends on who it is.
 _UNCACHED = {"ttlMs": 0, "cacheScope": "private"}
 logger = logging.getLogger(__name__)
@@ -62,7 +63,7 @@ class SkillServer(Server[Any]):
             ("prompts/list", Need.OPENING, prompts.list_prompts),
             ("skills/list", Need.LIST, resources.list_skills),
         ):
-            self._route(method, paged, need, partial(lambda lister, call, params: lister(call, params.cursor), lister))
+            self._route(method, paged, need, partial(self._list, LIST_EVENTS.get(method), lister))
         self._route("resources/read", types.ReadResourceRequestParams, Need.ITEM, lambda c, p: resources.read(c, p.uri))
         self._route(
             "skills/get", extension.GetSkillRequestParams, Need.ITEM, lambda c, p: resources.get_skill(c, p.uri)
@@ -89,20 +90,22 @@ class SkillServer(Server[Any]):
     def ear(self, session: str) -> Ear:
         return self._ears.setdefault(session, Ear())
 
-    def _route(self, method: str, params_type: Any, need: Need, handler: Callable[[Call, Any], Json]) -> None:
+    def _route(self, method: str, params_type: Any, need: Need, handler: Callable[[Call, Any], Any]) -> None:
         is_extension = method not in types.methods.SPEC_CLIENT_METHODS
 
         async def handle(context: Context, params: Any) -> Json:
+            is_modern = context.protocol_version in MODERN_PROTOCOL_VERSIONS
             try:
                 result: Json = await self._answer(context, need, lambda call: handler(call, params))
             except UsageError as error:
                 data = {"uri": params.uri} if isinstance(error, MissingError) and hasattr(params, "uri") else None
-                raise MCPError(types.INVALID_PARAMS, str(error), data) from None
+                code = _RESOURCE_NOT_FOUND if data and not (is_modern or is_extension) else types.INVALID_PARAMS
+                raise MCPError(code, str(error), data) from None
             except CacheError as error:
                 raise MCPError(types.INTERNAL_ERROR, self._cache_fault(context, error)) from None
             if not is_extension:
                 return {"resultType": "complete", **result}
-            return result | _UNCACHED if context.protocol_version in MODERN_PROTOCOL_VERSIONS else result
+            return result | _UNCACHED if is_modern else result
 
         self.add_request_handler(method, params_type, handle)
 
@@ -119,16 +122,24 @@ class SkillServer(Server[Any]):
         """The SDK fixes its instructions when it starts; ours follow the snapshot and the caller."""
         result = await call_next(ctx)
         if ctx.method in ("initialize", "server/discover") and ctx.request_id is not None:
-            result["instructions"] = await self._answer(ctx, Need.OPENING, overview.instructions)
+            try:
+                result["instructions"] = await self._answer(ctx, Need.OPENING, overview.instructions)
+            except CacheError as error:
+                raise MCPError(types.INTERNAL_ERROR, self._cache_fault(ctx, error)) from None
         return result
 
-    def _list_tools(self, call: Call, cursor: str | None) -> Json:
-        def all_tools(view: Any) -> list[Json]:
-            call.view = view
-            toolset = self._service.toolset(call)
-            return tools.describe(call) + (toolset.describe(call) if toolset else [])
+    async def _list(self, event: ServerEvent | None, lister: Callable[..., Any], call: Call, params: Any) -> Json:
+        page = lister(call, params.cursor)
+        result: Json = await page if isinstance(page, Awaitable) else page
+        if event and not params.cursor and call.ticket.protocol in MODERN_PROTOCOL_VERSIONS:
+            await self._notifier.remember(call, event)
+        return result
 
-        page, more = call.page(cursor, "tools", _TOOLS_PAGE, all_tools)
+    async def _list_tools(self, call: Call, cursor: str | None) -> Json:
+        call.view, _ = call.resume(cursor, "tools")
+        toolset = self._service.toolset(call)
+        described = tools.describe(call) + (await toolset.describe(call) if toolset else [])
+        page, more = call.page(cursor, "tools", _TOOLS_PAGE, lambda _: described)
         return {"tools": list(page), **more}
 
     async def _call_tool(self, context: Context, params: types.CallToolRequestParams) -> Json:
@@ -186,7 +197,8 @@ class SkillServer(Server[Any]):
             raise MCPError(types.INVALID_PARAMS, f"One stream follows at most {_MOST_SUBSCRIBED} resources.")
 
         async def follow() -> None:
-            await self._notifier.follow(self._ticket_of(context), self._take_known(), bus.publish, addresses)
+            ticket = self._ticket_of(context)
+            await self._notifier.follow(ticket, self._take_known(), bus.publish, addresses, is_late=True)
             stream.close()
 
         async with anyio.create_task_group() as group:

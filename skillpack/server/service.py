@@ -3,7 +3,7 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from enum import Enum, auto
 from typing import TypeVar
@@ -50,8 +50,13 @@ class Service:
         """By the monotonic clock, and by the wall clock that states are dated with."""
         self._loop = asyncio.get_running_loop()
         self._synced, self._swapped = self._loop.create_future(), self._loop.create_future()
-        self._stamp = library.snapshot.stamp
+        self._stamp, self._swapped_at = library.snapshot.stamp, -math.inf
         library.listeners.append(self._from_any_thread)
+
+    @property
+    def swapped_at(self) -> float:
+        """By the monotonic clock. Another thread swaps, so the loop may not have heard of it yet."""
+        return self._swapped_at if self._stamp == self.library.snapshot.stamp else time.monotonic()
 
     def toolset(self, call: Call) -> Toolset | None:
         return self._toolset(call.settings)
@@ -64,7 +69,9 @@ class Service:
         while self.library.snapshot.stamp == stamp and not self.closing:
             await asyncio.shield(self._swapped)
 
-    async def answer(self, ticket: Ticket, need: Need, handler: Callable[[Call], _T], *, slow: bool = False) -> _T:
+    async def answer(
+        self, ticket: Ticket, need: Need, handler: Callable[[Call], Awaitable[_T] | _T], *, slow: bool = False
+    ) -> _T:
         """A `slow` handler runs in a thread, so that it holds up no other request."""
         if self.library.starting():
             await self._hold(ticket.caller, need)
@@ -73,7 +80,8 @@ class Service:
         while True:
             call = Call(self.library, ticket)
             try:
-                result = await asyncio.to_thread(handler, call) if slow else handler(call)
+                outcome = await asyncio.to_thread(handler, call) if slow else handler(call)
+                result: _T = await outcome if isinstance(outcome, Awaitable) else outcome
             except MissingError as error:
                 patience = asked_at + call.settings.timeout + _LAST_WORD - time.monotonic()
                 if self._pending(ticket.caller) and not self.closing and patience > 0:
@@ -94,7 +102,8 @@ class Service:
                 await asyncio.to_thread(self.library.recover, error)
                 await self.until(lambda: not self.library.starting(), _REPAIR_HOLD)
             else:
-                ticket.stamp = call.snapshot.stamp if call.repeatable and not self._pending(ticket.caller) else ""
+                pending = any(one.pending for one in call.snapshot.visible(ticket.caller.groups))
+                ticket.stamp = call.snapshot.stamp if call.repeatable and not pending else ""
                 return result
 
     async def until(self, condition: Callable[[], bool], seconds: float) -> None:
@@ -162,5 +171,6 @@ class Service:
         synced.set_result(None)
         stamp, self._stamp = self._stamp, self.library.snapshot.stamp
         if stamp != self._stamp or self.closing:
+            self._swapped_at = time.monotonic()
             swapped, self._swapped = self._swapped, self._loop.create_future()
             swapped.set_result(None)

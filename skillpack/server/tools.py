@@ -49,7 +49,7 @@ _SCHEMAS: dict[str, tuple[Json, list[str]]] = {
 class Toolset(Protocol):
     """Further tools, which the settings turn on."""
 
-    def describe(self, call: Call) -> list[Json]: ...
+    async def describe(self, call: Call) -> list[Json]: ...
 
     async def run(self, call: Call, name: str, arguments: Json) -> Json | None:
         """None for a tool that is not one of these, or that the caller may not see."""

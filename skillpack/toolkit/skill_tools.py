@@ -1,5 +1,7 @@
 """Skills as tools of their own, while serving."""
 
+import asyncio
+import time
 from typing import Any, NamedTuple
 
 from cachetools import LRUCache
@@ -13,6 +15,7 @@ from skillpack.toolkit import inputs, schemas
 from skillpack.toolkit.package.calling import call_block, checked
 
 _MOST_VIEWS = 16
+_TURN_SECONDS = 0.002
 _ANNOTATIONS = {"readOnlyHint": True, "idempotentHint": True, "openWorldHint": False}
 
 
@@ -35,30 +38,40 @@ class SkillTools:
         self._signatures: dict[str, _Signature] = {}
         self._offers: LRUCache[object, dict[str, _Offer]] = LRUCache(_MOST_VIEWS)
         self._snapshot = ""
+        self._reading = asyncio.Lock()
 
-    def describe(self, call: Call) -> list[Json]:
-        return [offer.tool for offer in self._offered(call).values()]
+    async def describe(self, call: Call) -> list[Json]:
+        return [offer.tool for offer in (await self._offered(call)).values()]
 
     async def run(self, call: Call, name: str, arguments: Json) -> Json | None:
-        if (offer := self._offered(call).get(name)) is None:
+        if (offer := (await self._offered(call)).get(name)) is None:
             return None
         block = call_block(offer.usage, checked(offer.tool["inputSchema"], arguments))
         instructions = activate(call, call.skill(offer.skill), limit=TEXT_LIMIT - len(block.encode()) - 2)
         return text_result(f"{instructions}\n\n{block}")
 
-    def _offered(self, call: Call) -> dict[str, _Offer]:
+    async def _offered(self, call: Call) -> dict[str, _Offer]:
         if not (which := call.settings.skill_tools):
             return {}
         key = which, call.view.id, *(part.source for part in call.view.parts)
-        if (offers := self._offers.get(key)) is None:
-            self._forget_the_past(call)
-            offers = {}
-            for held in call.view.listed:
-                signature = self._signature(held)
-                if which == "all" or signature.executable:
-                    name = schemas.tool_name(held.name)
-                    offers[name] = _Offer(held.name, signature.tool | {"name": name}, signature.usage)
-            self._offers[key] = offers
+        if key not in self._offers:
+            async with self._reading:
+                if key not in self._offers:
+                    self._forget_the_past(call)
+                    self._offers[key] = await self._read(call, which)
+        return self._offers[key]
+
+    async def _read(self, call: Call, which: str) -> dict[str, _Offer]:
+        """A large catalog takes seconds, so other requests get their turns meanwhile."""
+        offers, turn_began = {}, time.monotonic()
+        for held in call.view.listed:
+            signature = self._signature(held)
+            if which == "all" or signature.executable:
+                name = schemas.tool_name(held.name)
+                offers[name] = _Offer(held.name, signature.tool | {"name": name}, signature.usage)
+            if time.monotonic() - turn_began > _TURN_SECONDS:
+                await asyncio.sleep(0)
+                turn_began = time.monotonic()
         return offers
 
     def _signature(self, held: Held) -> _Signature:

@@ -36,8 +36,12 @@ class Toolkit:
             self._skills = SkillTools()
         return [part for part in (self._scripts, self._bridge, self._skills) if part]
 
-    def describe(self, call: Call) -> list[Json]:
-        return [tool for part in self._parts(call) for tool in part.describe(call)]
+    async def describe(self, call: Call) -> list[Json]:
+        tools: list[Json] = []
+        for part in self._parts(call):
+            described = part.describe(call)
+            tools += described if isinstance(described, list) else await described
+        return tools
 
     async def run(self, call: Call, name: str, arguments: Json) -> Json | None:
         try:

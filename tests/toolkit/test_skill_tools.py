@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tests.support.product import text, until
+from tests.support.product import MODERN, text, until
 from tests.support.tools import BUILT_IN, TOKENS, auth, tool_names
 from tests.support.trees import skill, skills, write
 
@@ -53,6 +53,17 @@ def test_all_skills_are_paged_and_each_caller_gets_only_its_own(product, tmp_pat
     assert "Follow these steps." in text(insider.call("runbook", query="anything"))
     hidden, absent = (outsider.request("tools/call", {"name": name})["error"] for name in ("runbook", "nothing"))
     assert str(hidden).replace("runbook", "nothing") == str(absent)
+
+
+def test_other_requests_are_answered_while_the_first_list_is_made(product, tmp_path):
+    body = "## Steps\n\n- Do one more thing.\n" * 3000
+    files = {f"s{number}/SKILL.md": skill(f"s{number}", body) for number in range(200)}
+    session = product.stdio(write(tmp_path / "long", files), "--skill-tools", "all", revision=MODERN).open()
+    assert len(session.names()) == 200
+    for method in ("tools/list", "prompts/list"):
+        session.send(session.message(method))
+    assert "prompts" in session.reply()["result"]
+    assert len(session.reply()["result"]["tools"]) == 200
 
 
 def test_nothing_of_the_toolkit_is_listed_or_loaded_unless_asked_for(product, tmp_path):

@@ -8,7 +8,9 @@ from cachetools import LRUCache
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from starlette.responses import PlainTextResponse
+from mcp_types import HEADER_MISMATCH
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
 from skillpack.server.http.exposure import Listening
@@ -19,7 +21,8 @@ from skillpack.server.usage import Usage
 
 _TICKET = "skillpack.ticket"
 _SESSION = b"mcp-session-id"
-_RELEVANT = (b"accept", b"content-type", b"mcp-protocol-version", b"mcp-method", b"mcp-name")
+_REVISION = b"mcp-protocol-version"
+_RELEVANT = (b"accept", b"content-type", _REVISION, b"mcp-method", b"mcp-name")
 _VOUCHED_SECONDS = 10
 _JSON = (b"content-type", b"application/json")
 PRIVATE = (b"cache-control", b"private, no-store")
@@ -41,6 +44,7 @@ class Endpoint:
         self.manager = StreamableHTTPSessionManager(
             server,
             json_response=True,
+            json_cancel_on_disconnect=True,
             stateless=listening.stateless,
             max_request_body_size=listening.max_request_size,
             max_sessions=listening.max_sessions,
@@ -71,6 +75,9 @@ class Endpoint:
                 await send({"type": "http.response.body", "body": reply})
                 seconds = time.perf_counter() - started
                 return self._usage.count(request, caller, session_id.decode(), seconds, True, hit.load)
+        if request and not session_id and (refusal := _mislabelled(request, headers)):
+            await refusal(scope, receive, send)
+            return self._usage.count(request, caller, "", time.perf_counter() - started, False, None)
         ends_session = scope["method"] == "DELETE" or (request and request.method == "initialize")
         if ends_session:
             self._sessions.pop(session_id, None)
@@ -138,6 +145,17 @@ class Endpoint:
             self.streams -= is_stream
             listening.close()
         return reply, session_id
+
+
+def _mislabelled(request: Request, headers: dict[bytes, bytes]) -> Response | None:
+    """The SDK goes by the header alone, so it would serve this on an earlier revision, with no header checked."""
+    revision, header = request.revision, headers.get(_REVISION, b"").decode("latin-1")
+    if request.id is None or request.method == "initialize" or revision in (None, header):
+        return None
+    if header and header not in HANDSHAKE_PROTOCOL_VERSIONS:
+        return None
+    error = {"code": HEADER_MISMATCH, "message": "MCP-Protocol-Version must name the revision that _meta does."}
+    return JSONResponse({"jsonrpc": "2.0", "id": request.id, "error": error}, 400)
 
 
 async def read_body(receive: Receive, limit: int) -> bytes | None:
