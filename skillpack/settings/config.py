@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from skillpack.errors import UsageError
+from skillpack.formats import patterns
 from skillpack.formats.reading import Reading
 from skillpack.settings import schema, values
 from skillpack.settings.files import read_text
@@ -22,7 +23,6 @@ _variable = values.matching(r"[A-Za-z_]\w*", "the name of an environment variabl
 _web_address = values.matching(r"https?://\S+", "an http(s) address")
 _groups = Many(str.strip, may_be_empty=False)
 _scopes = Many(values.matching(r"[ !#-\[\]-~]+", "OAuth scopes, in ASCII with no double quote or backslash"))
-_patterns = Many(str.strip, may_be_empty=False)
 _upstream_address = values.matching(r"(https?://|\$\{)\S+", "an http(s) address")
 # What MCP clients call the same things, and the keys that mean something only to them.
 _SYNONYMS = {
@@ -50,7 +50,7 @@ _UPSTREAM_KEYS: dict[str, schema.Shape] = {
     "description": str.strip,
     "timeout": values.deadline,
     "disabled": values.switch,
-    "include": _patterns,
+    "include": Many(str.strip, may_be_empty=False),
     "exclude": Many(str.strip),
     "groups": _groups,
 }
@@ -96,8 +96,8 @@ def _shape(file: Callable[[str], str]) -> Fields:
         "username": str.strip,
         "ca_file": file,
         "proxy": _web_address,
-        "include": _patterns,
-        "exclude": Many(str.strip),
+        "include": Many(patterns.checked, may_be_empty=False),
+        "exclude": Many(patterns.checked),
         "link_roots": Many(lambda text: text.strip().removeprefix("./").strip("/").removesuffix(".")),
         "allowed_signers": file,
         "gate": values.one_of("strict", "off"),

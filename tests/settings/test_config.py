@@ -60,6 +60,12 @@ def test_flags_win_and_their_sources_replace_the_files(tmp_path):
         ),
         ("sources:\n  - url: https://u:canary@h:port/x", ":2: .* malformed host or port"),
         ("sources: [https://u:canary@h/x\n", "not valid YAML"),
+        (
+            "sources:\n  - url: x\n    exclude:\n      - a\n      - drafts\\",
+            ":5: exclude must be written as in .gitignore",
+        ),
+        ("sources:\n  - url: x\n    include: '[z-a]'", ":3: include must be written as in .gitignore"),
+        ("sources:\n  - url: x\n    include: '!'", ":3: include must be written as in .gitignore"),
         ("auth:\n  tokens: []", "auth has neither tokens nor oidc"),
         ("poll: 60s".encode("utf-16"), "Save it as UTF-8"),
     ],
