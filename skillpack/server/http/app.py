@@ -12,7 +12,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from skillpack.server.http.endpoint import Endpoint
 from skillpack.server.http.exposure import Listening
-from skillpack.server.http.gate import Gate
+from skillpack.server.http.gate import Gate, Headers
 from skillpack.server.http.lapse import until_lapse
 from skillpack.server.http.oauth import IssuerError, ScopeError
 from skillpack.server.http.routes import UNGUARDED
@@ -39,6 +39,7 @@ class App:
         if path in UNGUARDED:
             return await site.answer(scope, receive, send)
         headers = dict(scope["headers"])
+        is_mcp = path in _MCP or (path == "/" and _is_for_mcp(scope["method"], headers))
         try:
             caller = await gate.identify(headers)
         except IssuerError:
@@ -46,19 +47,24 @@ class App:
         except ScopeError as lack:
             refusal = gate.misdirected(headers, has_credential=True) or site.lacking(scope, lack)
             return await site.answer(scope, receive, send, refusal)
-        if caller is None and path not in _MCP:
+        if caller is None and not is_mcp:
             caller = site.signed_in(scope)
         if refusal := gate.misdirected(headers, has_credential=caller is not None and gate.auth.enabled):
             return await site.answer(scope, receive, send, refusal)
         if caller is None:
-            return await site.answer(scope, receive, send, await site.refusal(scope, for_browsers=path not in _MCP))
-        if path in _MCP:
+            return await site.answer(scope, receive, send, await site.refusal(scope, for_browsers=not is_mcp))
+        if is_mcp:
             if scope["method"] != "GET":
                 return await self.endpoint(scope, receive, send, headers, caller)
             stream = partial(self.endpoint, headers=headers, caller=caller)
             return await until_lapse(stream, self._service, caller, scope, receive, send)
         scope.setdefault("state", {})["caller"] = caller
         return await site.answer(scope, receive, send)
+
+
+def _is_for_mcp(method: str, headers: Headers) -> bool:
+    """A client that was given the server's bare address asks for what no page does."""
+    return method in ("POST", "DELETE") or b"text/event-stream" in headers.get(b"accept", b"")
 
 
 class _Protocol(HttpToolsProtocol):

@@ -41,6 +41,20 @@ def test_requests_sessions_and_streams_are_bounded_and_room_comes_back(product):
     assert server.get("/healthz", headers={"X-Long": "x" * 60_000}).status_code == 200
 
 
+def test_a_client_that_is_given_the_bare_address_is_served_and_a_browsers_cookie_is_not_enough(product):
+    server = product.serve(env={"SKILLPACK_API_KEY": "key"})
+    session = server.session("2025-11-25", "key")
+    listing = session.message("prompts/list")
+    assert server.http.post("/", json=listing, headers=session.headers).json()["result"]["prompts"]
+    with server.http.stream("GET", "/", headers=session.headers | {"Accept": "text/event-stream"}) as stream:
+        assert stream.headers["content-type"].startswith("text/event-stream")
+    assert server.http.delete("/", headers=session.headers).status_code == 200
+
+    server.http.post("/sign-in", data={"token": "key"})
+    assert "markdown-lint" in server.get("/").text
+    assert server.http.post("/", json=listing).status_code == 401
+
+
 def test_a_server_that_only_speaks_mcp_loads_no_library_of_the_other_routes(product):
     server = product.serve(env={"PYTHONPROFILEIMPORTTIME": "1", "SKILLPACK_API_KEY": "key"})
     optional = {"jinja2", "markdown_it", "prometheus_client", "jwt"}
