@@ -1,19 +1,19 @@
 """Find the credential for one host, and keep every secret out of messages."""
 
 import base64
-import netrc
 import os
 import re
 import shutil
 import subprocess
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
+from sources import netrc
 from sources.access import Access
 from sources.errors import SourceError
+from sources.location import public
 
 FORGE_VARIABLES = {"github.com": ("GITHUB_TOKEN", "GH_TOKEN"), "gitlab.com": ("GITLAB_TOKEN",)}
 _secrets: set[str] = set()
@@ -50,7 +50,7 @@ def in_order(address: str, access: Access) -> Iterator[Credential | None]:
     if not given:  # What the operator gave is never replaced by a wider credential of the user's.
         yield from _forge_tokens(url)
         yield None
-        yield from _stored(url)
+        yield from _stored(url, access.username or unquote(url.username or ""))
 
 
 def _own(url: SplitResult, access: Access) -> Credential | None:
@@ -82,24 +82,20 @@ def _forge_tokens(url: SplitResult) -> Iterator[Credential]:
                 yield Credential(f"${variable}", "", token)
 
 
-def _stored(url: SplitResult) -> Iterator[Credential]:
+def _stored(url: SplitResult, username: str) -> Iterator[Credential]:
     """Credentials that the user keeps for this host."""
-    if from_helper := _ask_git(url):
+    if from_helper := _ask_git(url, username):
         yield from_helper
-    for file in [os.environ["NETRC"]] if os.environ.get("NETRC") else ["~/.netrc", "~/_netrc"]:
-        with suppress(OSError, netrc.NetrcParseError, UnicodeError):
-            # `hosts` rather than `authenticators`, whose `default` entry would go to any host.
-            for machine, (login, _, password) in netrc.netrc(os.path.expanduser(file)).hosts.items():
-                if machine.lower() == url.hostname != "default":
-                    yield Credential(".netrc", login, password or "")
+    for login, password in netrc.accounts(url.hostname or ""):
+        yield Credential(".netrc", login, password)
 
 
-def _ask_git(url: SplitResult) -> Credential | None:
+def _ask_git(url: SplitResult, username: str) -> Credential | None:
     if not (git := shutil.which("git")):
         return None
-    question = f"protocol={url.scheme}\nhost={url.netloc.rpartition('@')[2]}\npath={url.path.lstrip('/')}\n"
-    if url.username:
-        question += f"username={url.username}\n"
+    # Given as a URL, the parts are decoded and checked by git, just as when it asks for itself.
+    user = f"{quote(username, safe='')}@" if username else ""
+    question = f"url={public(url.geturl()).replace('://', f'://{user}', 1)}\n"
     silent = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS": "", "GCM_INTERACTIVE": "never"}
     result = subprocess.run(
         [git, "-c", "core.askPass=", "-c", "credential.interactive=false", "credential", "fill"],
@@ -110,8 +106,8 @@ def _ask_git(url: SplitResult) -> Credential | None:
         env=os.environ | silent,
         cwd=os.path.abspath(os.sep),  # The project that the server was started in has no say.
     )
-    answer = dict(line.partition("=")[::2] for line in result.stdout.splitlines())
-    if result.returncode or not answer.get("password"):
+    answer = dict(line.partition("=")[::2] for line in result.stdout.split("\n"))
+    if result.returncode or "password" not in answer:
         return None
     return Credential("the git credential helper", answer.get("username", ""), answer["password"])
 

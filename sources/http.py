@@ -1,6 +1,7 @@
 """HTTP for every adapter: credentials, redirects, trust, and errors that say what to do."""
 
 import gzip
+import hashlib
 import itertools
 import shutil
 import tempfile
@@ -19,7 +20,7 @@ from sources.adapter import Adapter, Revision
 from sources.credentials import scrub
 from sources.errors import SourceError
 from sources.limits import MIB, Limits, Meter
-from sources.location import public
+from sources.location import public, shares_credential
 from sources.transport import Transport, advice
 
 _MAX_REDIRECTS = 10
@@ -28,6 +29,7 @@ _DENIED = (401, 403, 404)  # Forges answer 404 for a private repo.
 _HOW_TO_SIGN_IN = (
     "set SKILLPACK_SOURCE_TOKEN, or token_env or token_file for this source in the config file, or use an SSH address"
 )
+_PLACE = "place"
 Validators = tuple[tuple[str, str], ...]
 
 
@@ -35,14 +37,21 @@ class Session:
     """Requests on behalf of one source. Its credential goes to its own origin and nowhere else."""
 
     def __init__(
-        self, address: str, access: Access, limits: Limits, progress: Callable[[str], None], *, git: bool = False
+        self,
+        address: str,
+        access: Access,
+        limits: Limits,
+        progress: Callable[[str], None],
+        *,
+        git: bool = False,
+        git_proxy: str | None = None,
     ) -> None:
         credentials.guard(address)
         self._address, self._access, self._progress, self._git = address, access, progress, git
         self._shown = public(address)
         self._received = Meter(limits, "download_size")
         self._limits = limits
-        self._transport = Transport(access)
+        self._transport = Transport(access, git_proxy)
         self._headers = {"User-Agent": "git/skillpack" if git else "skillpack", "Accept-Encoding": "identity"}
         self._accepted: list[str] = []
         self._landing: httpx.URL | None = None
@@ -81,15 +90,20 @@ class Session:
 
     def download(self, url: str, file: IO[bytes], validators: Validators = ()) -> Validators | None:
         """Write a file's own bytes and return its validators, or None where the given ones still hold."""
-        response = self.request(url, dict(validators))
-        if response.status_code == 304 and validators:
+        conditions = dict(validators)
+        place = conditions.pop(_PLACE, "")
+        response = self.request(url, conditions)
+        if response.status_code == 304 and conditions:
             response.close()
-            return None
+            if place == _place(response):
+                return None
+            # A redirect such as `latest` now leads to another file, which may well be an older one.
+            return self.download(url, file)
         file.writelines(self.chunks(response, raw=True))
-        if "gzip" in response.headers.get("content-encoding", ""):
+        if "gzip" in response.headers.get("content-encoding", "").lower():
             self._undo_encoding(file, is_gzip=httpx.URL(url).path.lower().endswith((".gz", ".tgz")))
         file.seek(0)
-        return _validators(response.headers)
+        return (*_validators(response.headers), (_PLACE, _place(response)))
 
     def _undo_encoding(self, file: IO[bytes], *, is_gzip: bool) -> None:
         file.seek(0)
@@ -125,8 +139,7 @@ class Session:
                     f"{self._shown} leads from {previous.scheme}: to {scrub(url.scheme)}:, which is never followed: "
                     "have its owner publish an https address"
                 )
-            upgraded = (home.scheme, url.scheme, home.port, url.port) == ("http", "https", None, None)
-            at_home = url.host == home.host and (upgraded or (url.scheme, url.port) == (home.scheme, home.port))
+            at_home = shares_credential(str(home), str(url))
             sent = {**headers, "Authorization": secret} if secret and at_home else headers
             request = httpx.Request(
                 "GET" if body is None else "POST", url.copy_with(userinfo=b""), headers=sent, content=body
@@ -187,6 +200,11 @@ def web_page(url: str, expected: str) -> SourceError:
         f"{url} answered with a web page, not {expected}. If that is a login page, {_HOW_TO_SIGN_IN}; "
         "otherwise check the address (git+ or archive+ before it settles its kind)"
     )
+
+
+def _place(response: httpx.Response) -> str:
+    """Which file answered. A signed query differs each time, and even a path may hold a secret."""
+    return hashlib.sha256(public(str(response.url)).encode()).hexdigest()[:16]
 
 
 def _validators(headers: httpx.Headers) -> Validators:

@@ -5,15 +5,13 @@ import re
 from typing import NamedTuple
 from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
 
+from sources import userinfo
 from sources.errors import SourceError
 
 ARCHIVE_SUFFIXES = (".tar.gz", ".tgz", ".tar", ".tar.xz", ".tar.bz2", ".zip")
 _INDEX_SUFFIX = "/.well-known/agent-skills/index.json"
 _SCP = r"(?:[\w.+-]+@[\w.-]+|[\w-]+(?:\.[\w-]+)+):(?!//)"
-_HOST = r"(?:[\w.-]+\.[A-Za-z]{2,}|\d+(?:\.\d+){3}|localhost)(?::\d+)?"
-# A raw '/', '?' or '#' in a password ends the host early, and the rest of the password would be shown as a path.
-_SPLIT_PASSWORD = rf"[^/]*://[^/?#]*:[^/?#]*[/?#].*@{_HOST}/"
-_MISTYPED_URL = rf"(?i)https?(:|//)|.*://|[^\\@]+:[^\\]+@[\w.-]+([:/]|$)|[^/\\]+@{_HOST}/"
+_MISTYPED_URL = r"(?i)https?(:|//)|.*://"
 _BAD_AUTHORITY = "a source's URL has a malformed host or port: check it, and percent-encode / # ? and @ in a password"
 _FORGE_PAGES = (
     r"(/.+?)/-/(tree|blob)/(.+)",
@@ -75,6 +73,16 @@ def public(address: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
 
 
+def origin(url: SplitResult) -> tuple[str, str, int | None]:
+    return url.scheme, url.hostname or "", url.port or {"http": 80, "https": 443}.get(url.scheme)
+
+
+def shares_credential(home: str, other: str) -> bool:
+    """Whether what was meant for one address may go to another: to the same origin, or on from its HTTP to HTTPS."""
+    before, after = origin(urlsplit(home)), origin(urlsplit(other))
+    return before == after or (before, after) == (("http", before[1], 80), ("https", before[1], 443))
+
+
 def is_commit_id(ref: str) -> bool:
     return re.fullmatch(r"[0-9a-fA-F]{40}", ref) is not None
 
@@ -85,15 +93,17 @@ def parse(text: str, *, base: str = "", ref: str = "", path: str = "") -> Locati
     if not text.partition("#")[0]:
         raise SourceError("a source is empty: give a URL or a folder's path")
     _check_text(text + ref + path)
-    if "@" in text and re.match(_SPLIT_PASSWORD, text):
-        raise SourceError(_BAD_AUTHORITY)
     if os.path.exists(_on_disk(text, base)):
         found, fragment = _from_disk(_on_disk(text, base), ""), ""
     else:
         address, _, fragment = text.partition("#")
-        if fragment and "://" not in address and re.match(rf"[^#]*:.*@{_HOST}/", text):
-            raise SourceError(_BAD_AUTHORITY)
+        if "@" in text and userinfo.may_be_split(text) and not os.path.exists(_on_disk(address, base)):
+            raise SourceError(
+                "a source has an '@' that may end a password: start a URL with https://, percent-encode / # ? and @ "
+                "in a password, and write an '@' after the host as %40. Start a folder's path with ./"
+            )
         found = _classify(address, base)
+        fragment = fragment.replace("%40", "@")
         _check_text(found.address + found.ref + found.path)  # These may have been percent-decoded.
     typed_ref, _, typed_path = fragment.partition(":")
     if found.pasted and re.fullmatch(r"readme.*|L\d+(-L?\d+)?", fragment):
@@ -127,7 +137,7 @@ def _classify(address: str, base: str) -> Location:
     if match := re.match(r"([A-Za-z][\w+.-]+)://", address):
         return _from_url(match[1].lower() + address[match.end(1) :], forced)
     if not os.path.exists(_on_disk(address, base)):
-        if re.match(_SCP, address) and not re.match(r"[^@]*:.*@", address):
+        if re.match(_SCP, address):
             return _over_ssh(address, forced)
         if re.match(_MISTYPED_URL, address) and not os.path.isabs(address):
             raise SourceError("a source looks like a mistyped URL: start it with https:// or ssh://")

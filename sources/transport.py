@@ -3,7 +3,6 @@
 import os
 import ssl
 import threading
-from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import httpx
@@ -17,8 +16,9 @@ from sources.errors import SourceError
 class Transport:
     """Picks the proxy for each address. httpx would fail outright on a proxy variable that the request never needs."""
 
-    def __init__(self, access: Access) -> None:
-        self._proxy = access.proxy
+    def __init__(self, access: Access, git_proxy: str | None = None) -> None:
+        """`git_proxy` stands in for the system's proxy; an empty one turns that off."""
+        self._proxy, self._git_proxy = access.proxy, git_proxy
         self._context = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._routes: dict[str, httpx.HTTPTransport] = {}
         self._lock = threading.Lock()
@@ -30,7 +30,7 @@ class Transport:
 
     def send(self, request: httpx.Request) -> httpx.Response:
         """With no timeout, since the caller's deadline covers the whole sync, and with no cookies."""
-        proxy = self._proxy or _system_proxy(request.url)
+        proxy = self._proxy or self._usual_proxy(request.url)
         with self._lock:
             if proxy not in self._routes:
                 self._routes[proxy] = self._route(proxy)
@@ -42,11 +42,19 @@ class Transport:
         for route in self._routes.values():
             route.close()
 
+    def _usual_proxy(self, url: httpx.URL) -> str:
+        proxies = getproxies()
+        proxy = (proxies.get(url.scheme) or proxies.get("all", "")) if self._git_proxy is None else self._git_proxy
+        return "" if not proxy or proxy_bypass(url.netloc.decode()) else proxy
+
     def _route(self, proxy: str) -> httpx.HTTPTransport:
         proxy = f"http://{proxy}" if proxy and "://" not in proxy else proxy
         try:
             credentials.guard(proxy)
-            return httpx.HTTPTransport(verify=self._context, proxy=proxy or None, trust_env=False)
+            # `verify` covers the host alone: an https proxy would be checked against certifi's list.
+            trust = self._context if proxy.lower().startswith("https:") else None
+            through = httpx.Proxy(proxy, ssl_context=trust) if proxy else None
+            return httpx.HTTPTransport(verify=self._context, proxy=through, trust_env=False)
         except (ValueError, ImportError, httpx.InvalidURL):
             raise SourceError(
                 "the proxy's address is not usable: write it as http://HOST:PORT, in proxy or HTTPS_PROXY"
@@ -67,14 +75,3 @@ def advice(error: BaseException) -> str:
     if isinstance(error, httpx.InvalidURL | ValueError):
         return "it leads to a malformed address, so tell its owner"
     return "the transfer broke off, and the next sync tries again"
-
-
-def is_direct(address: str) -> bool:
-    """Whether NO_PROXY, or the system's like setting, names the address's host."""
-    return bool(proxy_bypass(urlsplit(address).netloc.rpartition("@")[2]))
-
-
-def _system_proxy(url: httpx.URL) -> str:
-    proxies = getproxies()
-    proxy = proxies.get(url.scheme) or proxies.get("all", "")
-    return "" if not proxy or is_direct(str(url)) else proxy

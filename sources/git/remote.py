@@ -2,20 +2,19 @@
 
 import io
 import os
-import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from types import SimpleNamespace
 from typing import Any, Protocol
-from urllib.parse import unquote, urlsplit
 
-from dulwich.client import AbstractHttpGitClient, GitClient, get_transport_and_path
+from dulwich.client import AbstractHttpGitClient, GitClient
 from dulwich.errors import GitProtocolError, HangupException, NotGitRepository
 
 from sources import location
 from sources.adapter import Adapter
 from sources.credentials import scrub
 from sources.errors import SourceError
+from sources.git import ssh
 from sources.git.config import UserConfig
 from sources.git.pack import inflate
 from sources.limits import Meter
@@ -50,8 +49,11 @@ def connect(adapter: Adapter) -> Iterator[Remote]:
     config = UserConfig()
     address, access = adapter.location.address, adapter.access
     if (rewritten := config.rewrite(address)) != address:
-        before, address = urlsplit(address).netloc, location.parse(f"git+{rewritten}").address
-        if urlsplit(address).netloc.rpartition("@")[2] != before.rpartition("@")[2]:
+        try:
+            before, address = address, location.parse(f"git+{rewritten}").address
+        except SourceError as error:
+            raise SourceError(f"an insteadOf in your git settings rewrites the address, and then {error}") from None
+        if not location.shares_credential(before, address):
             access = access._replace(token_env="", token_file="", username="")
     if os.path.isabs(address):
         from sources.git.local import LocalRemote
@@ -60,22 +62,15 @@ def connect(adapter: Adapter) -> Iterator[Remote]:
             yield local
     elif address.startswith(("http://", "https://")):
         from sources.http import Session
-        from sources.transport import is_direct
 
-        access = access._replace(
-            ca_file=access.ca_file or os.environ.get("GIT_SSL_CAINFO") or config.get("http", "sslCAInfo", address),
-            proxy=access.proxy or ("" if is_direct(address) else config.get("http", "proxy", address)),
-        )
-        with closing(Session(address, access, adapter.limits, adapter.progress, git=True)) as session:
-            url = location.public(address)
-            yield _PackRemote(_HttpClient(url, session), urlsplit(url).path or "/", adapter, "check the address")
+        ca_file = access.ca_file or os.environ.get("GIT_SSL_CAINFO") or config.get("http", "sslCAInfo", address)
+        access, proxy = access._replace(ca_file=os.path.expanduser(ca_file or "")), config.get("http", "proxy", address)
+        with closing(Session(address, access, adapter.limits, adapter.progress, git=True, git_proxy=proxy)) as session:
+            # Dulwich joins the path to the address as a link, where one that starts with `//` names another host.
+            yield _PackRemote(_HttpClient(location.public(address), session), "", adapter, "check the address")
     else:
-        program = shlex.quote(os.environ.get("GIT_SSH") or "ssh")
-        command = os.environ.get("GIT_SSH_COMMAND") or config.get("core", "sshCommand") or program
-        os.environ["SSH_ASKPASS_REQUIRE"] = "never"  # BatchMode does not reach the ssh that a ProxyJump starts.
-        client, path = get_transport_and_path(address, ssh_command=f"{command} -o BatchMode=yes")
         advice = "check the address, that the host is in known_hosts, and that your SSH agent or config has the key"
-        yield _PackRemote(client, unquote(path) if address.startswith("ssh://") else path, adapter, advice)
+        yield _PackRemote(*ssh.client_and_path(address, config), adapter, advice)
 
 
 class _HttpClient(AbstractHttpGitClient):

@@ -57,6 +57,15 @@ def test_the_last_good_revision_is_served_through_each_failure_and_the_next_poll
         assert not failure(server)
 
 
+def test_a_private_repo_that_stops_answering_is_never_called_up_to_date(product, host):
+    repo, env = host.repo(files=skills("alpha")), {"SKILLPACK_SOURCE_TOKEN": "token"}
+    [good] = product.json("sync", repo.url, env=env)["sources"]
+    host.fail(404)
+    [failed] = product.json("sync", repo.url, env=env, status=1)["sources"]
+    assert (failed["health"], failed["revision"], failed["synced_at"]) == ("stale", good["revision"], good["synced_at"])
+    assert "404" in failed["error"] and "$SKILLPACK_SOURCE_TOKEN" in failed["error"]
+
+
 def test_a_host_that_hangs_or_trickles_meets_the_deadline_while_serving_goes_on(product, host):
     repos = [host.repo(f"{name}/repo", skills(name)) for name in ("hangs", "trickles")]
     sources = [repo.url for repo in repos] + [host.publish("trickles/a.tgz", tarball(skills("packed")))]

@@ -51,7 +51,16 @@ SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=5
             f"sha256={DIGEST}",
             "x",
         ),
-        ("https://h.example:8443/@scope/a/-/a.tgz", "archive", "https://h.example:8443/@scope/a/-/a.tgz", "", ""),
+        ("https://h.example/@scope/a/-/a.tgz", "archive", "https://h.example/@scope/a/-/a.tgz", "", ""),
+        ("https://h.example:8443/%40o/a#a%40b:%40c", "git", "https://h.example:8443/%40o/a", "a@b", "@c"),
+        ("https://me:p@ss w:rd@gitbox:8443/a", "git", "https://gitbox:8443/a", "", ""),
+        ("https://gitbox/a#next@b:@org/x", "git", "https://gitbox/a", "next@b", "@org/x"),
+        ("http://127.0.0.1:8080/@o/a#a@b", "git", "http://127.0.0.1:8080/@o/a", "a@b", ""),
+        ("ssh://git@gitbox:2222/a#:@org/x", "git", "ssh://git@gitbox:2222/a", "", "@org/x"),
+        ("git@gitbox:a#:@org/x", "git", "git@gitbox:a", "", "@org/x"),
+        ("deploy@gitbox:org/a#pkg@1.2.3", "git", "deploy@gitbox:org/a", "pkg@1.2.3", ""),
+        ("github:org/repo#:@org/x", "git", "https://github.com/org/repo", "", "@org/x"),
+        ("node_modules/@org/skills#:@a/b", "folder", "/base/node_modules/@org/skills", "", "@a/b"),
         ("archive+https://h.example/tarball/main?sig=a%0A", "archive", "https://h.example/tarball/main", "", ""),
         (
             "http://h/.well-known/agent-skills/index.json",
@@ -82,6 +91,7 @@ def test_each_form_of_location_is_understood(text, kind, url, ref, path):
         ("https:/h.example/a", "mistyped"),
         ('"https://h.example/a"', "mistyped"),
         ("https://h.example:port/a", "host or port"),
+        ("https://h.example:8443/@scope/a.tgz", "%40"),
         ("file://relative/a", "absolute"),
         ("ssh://-oProxyCommand=x@h.example/a", "git@host"),
         ("-F@h.example:a", "git@host"),
@@ -118,24 +128,34 @@ def test_any_text_is_refused_in_words_or_gives_a_location_that_stays_in_its_sour
         assert f"{found!r} {found.name} {found.identity}".encode()
 
 
-@SEEDED
+@settings(SEEDED, max_examples=1500)
 @given(
     start=st.sampled_from(["https://", "git+http://", "ssh://", "ftp://", "https:/", "htps//", "'https://", ""]),
-    before=st.text("1a:/?#@%[ ", max_size=3),
-    after=st.text("1a:/?#@%] ", max_size=3),
-    host=st.sampled_from(["h.example", "h.example:8443", "10.0.0.1", "localhost:1"]),
-    rest=st.sampled_from(["/o/r", "/a.zip", "/a.zip#v1", "/o/r/tree/a/b#v1", "/p/_git/r", "/o/r#:..", "/o/r#v1:x"]),
+    user=st.sampled_from(["user", "first.last", "me@corp.example", "CORP\\me", "corp/me", ""]),
+    before=st.text("1a.:/\\?#@%[ ", max_size=4),
+    after=st.text("1a.:/\\?#@%] ", max_size=4),
+    host=st.sampled_from(["h.example", "h.example:8443", "10.0.0.1", "localhost:1", "gitbox", "box2:81", "[::1]"]),
+    rest=st.sampled_from(["", "#v1", "/o/r", "/a.zip#v1", "/o/r/tree/a/b#v1", "/p/_git/r", "/o/r#:..", "/o/r#v1:x"]),
 )
-def test_no_password_shows_however_the_address_is_mistyped(start, before, after, host, rest):
+def test_no_password_shows_however_the_address_is_mistyped(start, user, before, after, host, rest):
     try:
-        found = parse(f"{start}user:{before}CANARY{after}@{host}{rest}")
+        found = parse(f"{start}{user}:{before}CANARY{after}@{host}{rest}")
         shown = f"{found!r} {found.url} {found.name} {found.ref} {found.path}"
     except SourceError as error:
         shown = str(error)
     assert "canary" not in shown.lower()
 
 
-@pytest.mark.parametrize("text", ["CANARY@h.example/o/r", "https//CANARY@h.example/o/r", "https://CANARY@/o/r"])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "CANARY@h.example/o/r",
+        "CANARY@gitbox/o/r",
+        "https//CANARY@h/o/r",
+        "https://CANARY@/o/r",
+        "https://a/CANARY@h/o/r",
+    ],
+)
 def test_no_lone_token_shows_in_a_mistyped_address(text):
     with pytest.raises(SourceError) as caught:
         parse(text)

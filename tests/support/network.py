@@ -150,3 +150,12 @@ class Sshd:
             process.terminate()
             process.wait()
         self._sockets.cleanup()
+
+
+class SecureProxy(Proxy):
+    """A proxy that is itself reached over TLS."""
+
+    def __init__(self, host, context):
+        super().__init__(host)
+        self._server.get_request = lambda: (context.wrap_socket(self._server.socket.accept()[0], server_side=True), "")
+        self.url = f"https://{self.address}"
