@@ -17,13 +17,15 @@ class GitAdapter(Adapter):
     def fetch(self, previous: Revision | None, wanted: str = "") -> Revision:
         with connect(self) as remote:
             target = self._target(remote, wanted)
-            parts = (("commit", bytes.fromhex(target.commit)),)
-            tag = ((target.name, bytes.fromhex(target.want)),) if target.want != target.commit else ()
-            if previous and (previous.parts, previous.path) == (parts + tag, target.path):
+            named = [(label, bytes.fromhex(target.want)) for label in (target.name, "commit")]
+            if previous and previous.parts[-1] in named and previous.path == target.path:
                 return previous
             self.progress(f"fetching {target.commit[:12]}")
-            root, subject = self._fetch_commit(remote, target, previous)
-            revision = Revision(target.commit, root, target.path, subject, parts + tag)
+            # The id comes from the objects. By the host's word alone, a tag could borrow a signed or pinned commit's.
+            commit, root, subject = self._fetch_commit(remote, target, previous)
+            tag = ((target.name, bytes.fromhex(target.want)),) if target.want != commit.hex() else ()
+            revision_id = commit.hex() if target.name else target.want
+            revision = Revision(revision_id, root, target.path, subject, (("commit", commit), *tag))
             if remote.lost_blobs:
                 for key in self._missing_blobs(Entry(FOLDER, root), Entry(FOLDER, previous.root) if previous else None):
                     self.objects.put(bytes.fromhex(key), OVERSIZE, b"")
@@ -49,7 +51,7 @@ class GitAdapter(Adapter):
             current = Target("", "", self.location.path)  # A pinned commit outlives its branch.
         return current if wanted in ("", current.commit) else Target(wanted, wanted, current.path)
 
-    def _fetch_commit(self, remote: Remote, target: Target, previous: Revision | None) -> tuple[bytes, str]:
+    def _fetch_commit(self, remote: Remote, target: Target, previous: Revision | None) -> tuple[bytes, bytes, str]:
         # What the host leaves out in view of `have` is checked for, and fetched whole if it is not here after all.
         for base in (previous, None) if previous else (None,):
             try:
@@ -64,17 +66,17 @@ class GitAdapter(Adapter):
                     "has been pushed; a host without git's protocol v2 may give only the tips of branches and tags"
                 ) from None
             found = self._read_commit(bytes.fromhex(target.want))
-            if found and self._is_whole(found[0], base, thorough=previous is not None):
+            if found and self._is_whole(found[1], base, thorough=previous is not None):
                 return found
         raise SourceError(f"{self.location.url} sent no whole commit for {target.want}: check that the ref names one")
 
-    def _read_commit(self, key: bytes) -> tuple[bytes, str] | None:
-        """The tree and subject of a commit, or of the commit behind a tag."""
+    def _read_commit(self, key: bytes) -> tuple[bytes, bytes, str] | None:
+        """The id, tree and subject of a commit, or of the commit behind a tag."""
         while (stored := self.objects.get(key)) and stored[0] in (TAG, COMMIT):
-            key = pointee(stored[1])
             if stored[0] == COMMIT:
-                message = stored[1].partition(b"\n\n")[2]
-                return key, scrub(message.lstrip().partition(b"\n")[0].decode("utf-8", "replace"))
+                subject = stored[1].partition(b"\n\n")[2].lstrip().partition(b"\n")[0]
+                return key, pointee(stored[1]), scrub(subject.decode("utf-8", "replace"))
+            key = pointee(stored[1])
         return None
 
     def _is_whole(self, root: bytes, base: Revision | None, *, thorough: bool) -> bool:

@@ -1,10 +1,12 @@
 """A repo on this machine, read in place: packing its objects only to unpack them would double the work."""
 
+import struct
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from dulwich.errors import NotGitRepository
+from dulwich.errors import ApplyDeltaError, ChecksumMismatch, FileFormatException, NotGitRepository
 from dulwich.repo import Repo, UnsupportedExtension, UnsupportedVersion
 
 from sources.adapter import Adapter
@@ -13,6 +15,11 @@ from sources.git.remote import UnavailableError, unsupported_ids
 from sources.limits import Meter, exceeded
 from sources.objects import BLOB, COMMIT, OVERSIZE, TAG, parse_folder, pointee
 from sources.tree import FOLDER
+
+_DAMAGE = (
+    *(ApplyDeltaError, ChecksumMismatch, FileFormatException),
+    *(AssertionError, OSError, ValueError, struct.error, zlib.error),
+)
 
 
 class LocalRemote:
@@ -27,6 +34,8 @@ class LocalRemote:
             raise SourceError(
                 f"{path} uses a git format that is not supported ({error}): serve it as a folder"
             ) from None
+        except _DAMAGE:
+            raise _damaged(path) from None
         if self._repo.object_format.name != "sha1":
             raise unsupported_ids()
         self._adapter = adapter
@@ -37,11 +46,14 @@ class LocalRemote:
 
     def refs(self, prefixes: Sequence[str]) -> dict[str, str]:
         found = {}
-        for name, key in self._repo.get_refs().items():
-            if (text := name.decode("utf-8", "replace")).startswith(tuple(prefixes)):
-                found[text] = key.decode()
-                with suppress(KeyError):  # A missing object is reported if it is ever asked for.
-                    found[text + "^{}"] = self._repo.get_peeled(name).decode()
+        try:
+            for name, key in self._repo.get_refs().items():
+                if (text := name.decode("utf-8", "replace")).startswith(tuple(prefixes)):
+                    found[text] = key.decode()
+                    with suppress(KeyError):  # A missing object is reported if it is ever asked for.
+                        found[text + "^{}"] = self._repo.get_peeled(name).decode()
+        except _DAMAGE:
+            raise _damaged(self._adapter.location.url) from None
         return found
 
     def fetch(self, wants: Sequence[str], *, have: str = "", commit: bool = False, blobs: bool = True) -> None:
@@ -56,7 +68,12 @@ class LocalRemote:
         try:
             kind, data = self._repo.object_store.get_raw(key)
         except KeyError:
-            raise UnavailableError(f"{self._adapter.location.url} has no object {key.hex()}: run git fsck") from None
+            raise UnavailableError(
+                f"{self._adapter.location.url} has no object {key.hex()}: "
+                "run git fsck there, or if it is a partial clone, give its remote's address"
+            ) from None
+        except _DAMAGE:
+            raise _damaged(self._adapter.location.url) from None
         self._bytes.add(len(data))
         if kind in (COMMIT, TAG):
             self._copy(pointee(data), depth + 1)
@@ -67,3 +84,7 @@ class LocalRemote:
         elif len(data) > limits.file_size:
             kind, data = OVERSIZE, b""
         objects.put(key, kind, data)
+
+
+def _damaged(path: str) -> SourceError:
+    return SourceError(f"the repo at {path} is damaged or unreadable: see what `git fsck` says there")

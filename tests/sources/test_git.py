@@ -55,9 +55,10 @@ def test_addresses_pasted_from_a_forge_are_split_by_the_remotes_refs(product, ho
         "slashes": (f"{url}/tree/feature/new/thing/skills/beta", second),
         "gitlab": (f"{url}/-/tree/both/skills/beta?ref_type=tags", second),
         "file": (f"{url}/blob/refs/heads/both/skills/gamma/SKILL.md", third),
+        "doubled": (f"{host.url}//org/repo#v2:skills/beta", second),
         "azure": (f"{repo.url}?path=/skills/gamma&version=GBboth", third),
     }
-    assert [found["skills"] for found in expect(product, cases).values()] == [1, 1, 1, 1]
+    assert [found["skills"] for found in expect(product, cases).values()] == [1] * 5
 
 
 def test_each_mistake_is_told_its_cause_and_its_fix(product, host):
@@ -93,6 +94,13 @@ def test_a_repo_on_disk_is_served_at_its_commits_with_no_git_program(product, tm
     repo.git("clone", "-q", "--bare", ".", tmp_path / "bare.git")
     repo.git("init", "-q", "--object-format=sha256", tmp_path / "modern")
     (repo.path / "skills/alpha/SKILL.md").unlink()
+    (tmp_path / "bare.git/shallow.lock").touch()  # As a killed git leaves it.
+    damaged = {"config": "config", "pack": "objects/pack/*.pack", "index": "objects/pack/*.idx", "refs": "packed-refs"}
+    for name, pattern in damaged.items():
+        repo.git("clone", "-q", "--bare", repo.url, tmp_path / name)
+        [file] = (tmp_path / name).glob(pattern)
+        file.unlink()
+        file.write_text("[garbled\n")
     cases = {
         "head": (repo.url, 3),
         "tag": (f"{repo.url}#v2:skills", second),
@@ -100,6 +108,7 @@ def test_a_repo_on_disk_is_served_at_its_commits_with_no_git_program(product, tm
         "bare": (f"git+{tmp_path}/bare.git", third),
         "plain": (tmp_path.as_uri(), ["not a git repository", "drop file://"]),
         "modern": ((tmp_path / "modern").as_uri(), ["SHA-256"]),
+        **{name: ((tmp_path / name).as_uri(), ["git fsck"]) for name in damaged},
     }
     expect(product, cases, env={"PATH": str(tmp_path)})
 
