@@ -34,7 +34,9 @@ def read(folder: str) -> Rules:
     if file.is_symlink() or not file.is_file():
         return ()
     rules, start = [], len(os.path.join(folder, ""))
-    for line in read_ignore_patterns(io.BytesIO(file.read_bytes().removeprefix(codecs.BOM_UTF8))):
+    # The usual list for macOS holds `Icon\r\r`. Git keeps one return, and dulwich would ignore a plain `Icon`.
+    text = re.sub(rb"(?m)\r\r$", b"[\r]", file.read_bytes().removeprefix(codecs.BOM_UTF8))
+    for line in read_ignore_patterns(io.BytesIO(text)):
         glob = line.removeprefix(b"!").removesuffix(b"/")
         with suppress(MalformedPattern, re.error):  # Git passes over a malformed line too.
             pattern = re.compile(translate(glob.removeprefix(b"/")), re.DOTALL)

@@ -47,6 +47,8 @@ class IndexAdapter(Adapter):
             unpacker = Unpacker(self.objects, self.limits)
             items = self._usable(self._parse(file.read(self.limits.file_size + 1)), unpacker.skipped)
             parts = dict(previous.parts if previous else ())
+            unchanged = tuple(f"{name}/" for name, item in items.items() if item.label in parts)
+            unpacker.skipped += [pair for pair in previous.skipped if pair[0].startswith(unchanged)] if previous else []
             self._download(session, [item for item in items.values() if item.label not in parts], unpacker, parts)
         root = store_folder(self.objects, {name: Entry(FOLDER, parts[item.label]) for name, item in items.items()})
         kept = tuple((item.label, parts[item.label]) for item in items.values())
@@ -98,5 +100,5 @@ class IndexAdapter(Adapter):
 
     def _store(self, item: _Item, file: IO[bytes], unpacker: Unpacker) -> Entry:
         if item.type == "archive":
-            return unpacker.unpack(file, item.name)
+            return unpacker.unpack(file, item.name, f"{item.name}/")
         return store_folder(self.objects, {"SKILL.md": unpacker.plain(file)})

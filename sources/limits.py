@@ -41,7 +41,8 @@ def check_expansion(limits: Limits, packed: int, kept: int) -> None:
 
 
 def exceeded(limits: Limits, name: str) -> SourceError:
+    repeats = ", counting a file once for each link that leads to it" if name in ("file_count", "unpacked_size") else ""
     return SourceError(
-        f"the source is past the {name} limit of {getattr(limits, name):,}: "
-        f"serve a part of it with #:PATH, or raise limits.{name} in the config file"
+        f"the source is past the {name} limit of {getattr(limits, name):,}{repeats}: make it smaller, "
+        f"serve a part of a repo or folder with #:PATH, or raise limits.{name} in the config file"
     )

@@ -31,6 +31,7 @@ _BROKEN = (
     struct.error,
 )
 _MEMBER_COST = 2048  # A header is slow to parse, so even an empty member counts towards the expansion limit.
+_MANY_MEMBERS = 10_000
 _EXTENSIONS = (tarfile.XHDTYPE, tarfile.XGLTYPE, b"X", tarfile.GNUTYPE_LONGNAME, tarfile.GNUTYPE_LONGLINK)
 
 
@@ -55,19 +56,24 @@ class Unpacker:
         self._packed = self._kept = 0
         self.skipped: list[tuple[str, str]] = []
 
-    def unpack(self, file: IO[bytes], name: str) -> Entry:
+    def unpack(self, file: IO[bytes], name: str, place: str = "") -> Entry:
+        """`place` goes before the names in `skipped`."""
         members: dict[str, Entry] = {}
         is_zip = file.read(4) in (b"PK\3\4", b"PK\5\6")
         self._packed += file.seek(0, os.SEEK_END)
         file.seek(0)
         try:
             (self._read_zip if is_zip else self._read_tar)(file, members)
-        except _BROKEN:
+        except _BROKEN as error:
+            if is_zip and isinstance(error, UnicodeDecodeError):
+                raise SourceError(
+                    f"{name} has a file name that is not UTF-8: rename it, or publish a .tar.gz"
+                ) from None
             raise SourceError(
                 f"{name} is not a whole tar or zip archive (cut short, encrypted, or something else): "
                 "check the address, and publish the file again"
             ) from None
-        return self._store(self._nest(members))
+        return self._store(self._nest(members, place))
 
     def plain(self, file: IO[bytes]) -> Entry:
         """A download that is itself the file."""
@@ -87,10 +93,13 @@ class Unpacker:
         check_expansion(self._limits, self._packed, self._kept)
 
     def _read_tar(self, file: IO[bytes], members: dict[str, Entry]) -> None:
+        count_ahead_at = self._files.total + _MANY_MEMBERS
         with tarfile.open(fileobj=file, encoding="utf-8", tarinfo=_Header) as tar:
             while member := tar.next():
                 tar.members.clear()  # type: ignore[attr-defined]
                 self._files.add(1)
+                if self._files.total == count_ahead_at:
+                    self._count_ahead(tar)
                 self._keep(_MEMBER_COST + len(member.name))
                 if member.size < 0 or tar.offset < member.offset_data:
                     raise tarfile.ReadError
@@ -112,20 +121,44 @@ class Unpacker:
             if tar.fileobj.tell() < tar.offset + tarfile.BLOCKSIZE:
                 raise tarfile.ReadError
 
+    def _count_ahead(self, tar: tarfile.TarFile) -> None:
+        """Refuse too many members before tarfile has parsed them, which takes ten times as long as stepping over them.
+
+        Anything unusual ends the count and is left to tarfile, which finds its own place again.
+        """
+        stream, offset, count = tar.fileobj, tar.offset, 0
+        while offset < self._limits.unpacked_size:
+            stream.seek(offset)
+            chunk, place = stream.read(MIB), 0
+            while place < len(chunk):
+                size, kind = chunk[place + 124 : place + 136].strip(b" \0"), chunk[place + 156 : place + 157]
+                if not size or size.strip(b"01234567"):
+                    return
+                count += kind not in _EXTENSIONS
+                place += tarfile.BLOCKSIZE + (int(size, 8) + 511 & ~511)
+            if not place:
+                return
+            offset += place
+            Meter(self._limits, "file_count").add(self._files.total + count)
+            check_expansion(self._limits, self._packed, self._kept + count * _MEMBER_COST)
+
     def _read_zip(self, file: IO[bytes], members: dict[str, Entry]) -> None:
-        with zipfile.ZipFile(file) as archive:
+        # zipfile has no public way to ask for the count before it has parsed every entry.
+        if end := zipfile._EndRecData(file):  # type: ignore[attr-defined]
+            Meter(self._limits, "file_count").add(end[zipfile._ECD_ENTRIES_TOTAL])  # type: ignore[attr-defined]
+        # macOS and Info-ZIP write UTF-8 names without the flag that says so.
+        with zipfile.ZipFile(file, metadata_encoding="utf-8") as archive:
             listed = archive.infolist()
             self._files.add(len(listed))
             if sum(member.file_size for member in listed) > self._limits.unpacked_size:
                 raise exceeded(self._limits, "unpacked_size")
             for member in listed:
                 name = member.filename.replace("\\", "/")  # As Windows PowerShell writes them.
-                if not name.endswith("/"):
-                    mode = member.external_attr >> 16
+                if not name.endswith("/") and not stat.S_ISDIR(mode := member.external_attr >> 16):
                     kind = LINK if stat.S_ISLNK(mode) else _kind(mode)
                     members[name] = self._file(kind, member.file_size, partial(archive.open, member))
 
-    def _nest(self, members: dict[str, Entry]) -> _Folder:
+    def _nest(self, members: dict[str, Entry], place: str) -> _Folder:
         top: _Folder = {}
         for name, entry in members.items():
             segments = [segment for segment in name.split("/") if segment not in ("", ".")]
@@ -142,7 +175,7 @@ class Unpacker:
                 folder[segments[-1]] = entry
             else:
                 self.skipped.append(
-                    (ascii(name)[1:-1], "the member's path leaves the archive or passes through a link")
+                    (place + ascii(name)[1:-1], "the member's path leaves the archive or passes through a link")
                 )
         return top
 

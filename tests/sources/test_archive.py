@@ -5,6 +5,7 @@ import hashlib
 import io
 import random
 import tarfile
+import zipfile
 
 import pytest
 
@@ -86,6 +87,32 @@ def test_a_pin_is_checked_against_the_files_own_bytes_however_the_host_sends_the
     sent = host.sent
     expect(product, {name: cases[name] for name in ("dated", "twice")})
     assert host.sent == sent
+
+
+def test_a_redirect_that_moves_back_to_an_older_file_is_followed(product, host):
+    def release(name, year):
+        data, dated = tarball(skills(name)), {"Last-Modified": f"Mon, 01 Jan {year} 00:00:00 GMT"}
+        return lambda handler: handler.answer(
+            *((304,) if handler.headers.get("if-modified-since", "")[12:16] >= year else (200, data, dated))
+        )
+
+    releases = {"old": release("old", "2018"), "new": release("new", "2024")}
+    for name in ("new", "old"):
+        by_path(host, latest=redirect(f"/{name}/a.tgz"), **releases)
+        assert product.names(f"{host.url}/latest/a.tgz") == [name]
+
+
+def test_zip_names_are_utf8_whether_or_not_they_are_flagged(product, tmp_path):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w") as archive:
+        folder = zipfile.ZipInfo("alpha")  # Some writers mark a folder by its mode alone.
+        folder.external_attr = 0o40755 << 16
+        archive.writestr(folder, "")
+        archive.writestr("alpha/SKILL.md", skill("alpha"))
+        archive.writestr("alpha/caf??.md", "Notes.")
+    names = {"mac.zip": "café".encode(), "dos.zip": "cafés".encode("cp437")}
+    write(tmp_path, {name: buffer.getvalue().replace(b"caf??", spelled) for name, spelled in names.items()})
+    assert sorted(served_files(product, tmp_path / "mac.zip")) == ["alpha/SKILL.md", "alpha/café.md"]
+    expect(product, {"dos": (tmp_path / "dos.zip", ["name that is not UTF-8"])})
 
 
 @pytest.mark.parametrize("pack", [tarball, zipped])

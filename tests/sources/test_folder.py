@@ -92,7 +92,7 @@ def test_ignored_files_stay_out_even_by_the_rules_of_a_checkout_above(product, t
 
 GLOBS = r"""a b /a a/ /a/ a/b a/b/ * */ /* ** **/ **/a a/** a/**/ a/* a/*/ a/**/c.log */b *.log **/*.log /*.log c.* ?
 [ab] [!a] [^a] [a-b]/ [[:alpha:]] [a a** **b a/**b A \#x #x \!x \a é ?? a//b ./a a\ / !"""
-PATTERNS = (*GLOBS.split(), "a  ", "a/ ", " a", "x\\ ", "a\t", "")
+PATTERNS = (*GLOBS.split(), "a  ", "a/ ", " a", "x\\ ", "a\t", "a\r\r", "")
 
 
 def test_ignore_rules_agree_with_git(tmp_path):

@@ -50,6 +50,14 @@ def test_documents_and_archives_are_served_and_only_the_indexs_host_gets_its_tok
     assert authorizations(elsewhere) == [None]
 
 
+def test_a_member_that_was_left_out_is_still_reported_once_another_entry_has_changed(product, host):
+    data = tarball({"SKILL.md": skill("alpha"), "../up": ""})
+    archive = entry("alpha", host.publish("alpha.tgz", data), data, "archive")
+    for body in ("First.", "Second."):
+        url = publish(host, [archive, document(host, "beta", body)])
+        assert codes(product, url) == {"alpha/../up": "entry-skipped"}
+
+
 def test_only_a_changed_entry_is_downloaded_and_a_wrong_digest_keeps_the_last_good_revision(product, host):
     entries = [document(host, f"skill-{number}") for number in range(40)]
     server = product.serve(publish(host, entries), "--poll", "0.05")

@@ -16,6 +16,7 @@ from sources.errors import SourceError
 from sources.git.pack import inflate
 from sources.limits import MIB, Limits
 from sources.objects import BLOB
+from sources.unpack import Unpacker
 from tests.support.network import by_path, sends
 from tests.support.syncing import MemoryStore, codes, configure, expect, served_files, zipped
 from tests.support.trees import Link, skill, skills, tarball
@@ -123,6 +124,30 @@ def test_archive_bombs_are_refused_under_a_small_memory_cap(product, host):
     }
     cases = {name: (f"archive+{host.publish(name, data)}", words) for name, (data, words) in bombs.items()}
     expect(product, cases, limits=SMALL_MEMORY)
+
+
+def test_too_many_members_are_refused_before_most_are_read_and_just_enough_are_all_read():
+    links = [tarfile.TarInfo(f"{number:0{120 if number % 1000 == 0 else 1}}") for number in range(12_000)]
+    for link in links:
+        link.type, link.linkname = tarfile.SYMTYPE, link.name
+    nested = tarball({"inner.tar": tarball(dict.fromkeys("abc", "x" * MIB), mode="w")}, mode="w")
+    data = gzip.compress(b"".join(link.tobuf() for link in links) + nested, 1)
+    with pytest.raises(SourceError, match="file_count"):
+        Unpacker(store := MemoryStore(), Limits(file_count=12_000)).unpack(io.BytesIO(data), "a")
+    assert len(store) < 10_000
+    Unpacker(store, Limits(file_count=12_001)).unpack(io.BytesIO(data), "a")
+    assert len(store) == 12_002
+    unparsable = zipped(dict.fromkeys("abc", "")).replace(b"PK\1\2", b"none")
+    with pytest.raises(SourceError, match="file_count"):
+        Unpacker(store, Limits(file_count=2)).unpack(io.BytesIO(unparsable), "a")
+
+
+def test_links_that_multiply_past_a_limit_are_named_and_the_last_good_revision_stays(product, host):
+    repo = host.repo(files={**skills(*"abcd"), **{f"shared/{number}": "x" for number in range(20)}})
+    good = expect(product, {"org": (repo.url, 4)}, limits={"file_count": 50})["org"]["revision"]
+    repo.commit({f"skills/{name}/shared": Link("../../shared") for name in "abcd"})
+    found = expect(product, {"org": (repo.url, [*past("file_count"), "each link"])}, limits={"file_count": 50})
+    assert found["org"]["revision"] == good
 
 
 def test_pack_bombs_are_refused_under_a_small_memory_cap(product, host):
