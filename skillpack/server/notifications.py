@@ -22,6 +22,7 @@ from skillpack.server.call import Call
 from skillpack.server.replies import Caller, Ticket
 from skillpack.server.service import Service
 from skillpack.settings.model import Token
+from skillpack.snapshots.library import Library
 from skillpack.snapshots.view import Snapshot
 
 Marks = dict[ServerEvent, object]
@@ -31,7 +32,7 @@ LIST_EVENTS: dict[str, ServerEvent] = {
     "resources/list": ResourcesListChanged(),
     "prompts/list": PromptsListChanged(),
 }
-_LATE_LISTENER_SECONDS = 30
+_LATE_LISTENER_SECONDS = 5
 _MOST_MARKS = 1024
 
 
@@ -44,22 +45,30 @@ class Given(NamedTuple):
 
 
 class Ear:
-    """Whether an HTTP session has its stream open. The SDK drops what is sent to one that has not."""
+    """An HTTP session's stream. The SDK drops what is sent while none is open."""
 
-    def __init__(self) -> None:
-        self.is_open = asyncio.Event()
-        self._streams = 0
+    def __init__(self, library: Library) -> None:
+        self._library = library
+        self._streams: list[tuple[Ticket, object]] = []
+        self._opening = asyncio.Event()
 
     @contextmanager
-    def opened(self) -> Iterator[None]:
-        self._streams += 1
-        self.is_open.set()
+    def opened(self, ticket: Ticket) -> Iterator[None]:
+        self._streams.append(stream := (ticket, _admission(ticket, self._library.snapshot)))
+        self._opening.set()
         try:
             yield
         finally:
-            self._streams -= 1
-            if not self._streams:
-                self.is_open.clear()
+            self._streams.remove(stream)
+
+    async def listener(self) -> Ticket:
+        """Waits for a stream that today's settings have let in."""
+        while True:
+            for ticket, admitted_by in self._streams:
+                if admitted_by == _admission(ticket, self._library.snapshot):
+                    return ticket
+            self._opening.clear()
+            await self._opening.wait()
 
 
 class Notifier:
@@ -95,9 +104,9 @@ class Notifier:
         del since  # It would keep its whole catalog in memory.
         while True:
             if ear:
-                await ear.is_open.wait()
+                ticket = await ear.listener()
             snapshot = service.library.snapshot
-            if service.closing or _admission(ticket, snapshot) != admitted_by:
+            if service.closing or (not ear and _admission(ticket, snapshot) != admitted_by):
                 return
             if token := _token(ticket, snapshot):  # Its groups may have been edited.
                 ticket = Ticket(Caller(token.name, frozenset(token.groups), token.admin))
@@ -149,11 +158,7 @@ def _token(ticket: Ticket, snapshot: Snapshot) -> Token | None:
 
 
 def _admission(ticket: Ticket, snapshot: Snapshot) -> object:
-    """The setting that lets a caller in."""
-    if ticket.local:
-        return None
-    auth, token = snapshot.settings.auth, _token(ticket, snapshot)
-    return token.token_env if token else (auth.oidc, auth.enabled)
+    return None if ticket.local else snapshot.settings.auth.admission(ticket.caller.name)
 
 
 def _digest(call: Call, address: str) -> bytes | None:

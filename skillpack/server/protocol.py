@@ -88,7 +88,7 @@ class SkillServer(Server[Any]):
         return super().create_initialization_options(NotificationOptions(*[self._notifies] * 3))
 
     def ear(self, session: str) -> Ear:
-        return self._ears.setdefault(session, Ear())
+        return self._ears.setdefault(session, Ear(self._service.library))
 
     def _route(self, method: str, params_type: Any, need: Need, handler: Callable[[Call, Any], Any]) -> None:
         is_extension = method not in types.methods.SPEC_CLIENT_METHODS

@@ -132,7 +132,7 @@ class Endpoint:
                 fields = dict(message.get("headers", ()))
                 session_id = fields.get(_SESSION, b"")
                 if scope["method"] == "GET" and message["status"] == 200:
-                    listening.enter_context(self._ear(session_id.decode()).opened())
+                    listening.enter_context(self._ear(session_id.decode()).opened(ticket))
                 message["headers"] = [*({PRIVATE[0]: PRIVATE[1]} | fields).items()]
             elif not is_stream:
                 reply = message.get("body", b"")
