@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 from skillpack.cli import output
 from skillpack.cli.options import Flags, options_of
-from skillpack.cli.wiring import first, settings_for
+from skillpack.cli.wiring import first, settings_for, sources_from_variable
 from skillpack.errors import UsageError, suggestion
 from skillpack.server import clients
 from skillpack.settings.load import SOURCE_TOKEN
@@ -39,7 +39,7 @@ def connect(words: list[str], flags: Flags) -> int:
         url += "" if urlsplit(url).path.strip("/") else "mcp" if url.endswith("/") else "/mcp"
         text = clients.http_settings(name, url, with_token=bool(settings.auth.tokens), program=_program())
     else:
-        arguments, hidden = _sources(sources or os.environ.get("SKILLPACK_SOURCES", "").split())
+        arguments, hidden = _sources(sources or sources_from_variable())
         command = [*_program(), "--transport", "stdio", *_flags(flags, settings), *arguments]
         text = clients.stdio_settings(name, command, list(dict.fromkeys(hidden + _variables(settings))))
     if flags.get("json") and clients.CLIENTS[name].file.endswith(".toml"):

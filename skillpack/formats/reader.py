@@ -102,8 +102,8 @@ class Reader:
         )
         size = sum(file.size for file in files)
         if len(files) > _HOST_MAX_FILES or size > _HOST_MAX_BYTES:
-            message = f"{len(files):,} files and {size:,} bytes: some clients take only 512 files and 16 MiB"
-            document.note("skill-too-large", message, "Split the skill.", severity="info")
+            message = f"{len(files):,} files and {size:,} bytes: the Skills extension allows only 512 and 16 MiB"
+            document.note("skill-too-large", message, "Split it, to have it listed there.", severity="info")
         listing = zlib.crc32(f"{description}\0{document.text('argument-hint')}".encode()) if parsed.manual else 0
         item = Item(parsed.name, position, version, listing, manual=parsed.manual)
         layers = [main.sha256[:8]]

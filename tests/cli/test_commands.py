@@ -152,3 +152,10 @@ def test_connect_names_variables_and_prints_no_secret(product, client):
 
 def test_connect_gives_json_when_asked_even_for_a_client_that_reads_toml(product):
     assert product.json("connect", "codex") == tomllib.loads(product.run("connect", "codex").stdout)
+
+
+@pytest.mark.parametrize("password", ["p@canary canary", "canary canary", "p@canary x canary"])
+def test_a_password_that_the_sources_variable_would_split_is_refused_unseen(product, password):
+    result = product.run("status", env={"SKILLPACK_SOURCES": f"https://me:{password}@host:8443/org/repo"}, status=2)
+    assert "password" in result.stderr
+    assert "canary" not in result.stdout + result.stderr
