@@ -43,10 +43,8 @@ class Gate:
         if auth is not self._auth:
             # Looking a token up by its hash takes no longer for a near miss than for a wild one.
             self._tokens = {
-                _hash(os.fsencode(os.environ[token.token_env])): Caller(
-                    token.name, frozenset(token.groups), token.admin
-                )
-                for token in reversed(auth.tokens)
+                _hash(os.fsencode(os.environ[one.token_env])): Caller(one.name, frozenset(one.groups), one.admin)
+                for one in reversed(auth.tokens)
             }
             self._auth = auth
         return auth

@@ -117,4 +117,6 @@ def _names(claims: dict[str, Any], name: str) -> frozenset[str]:
         value = value.get(step) if isinstance(value, dict) else None
     if isinstance(value, str):
         value = value.split() if name in ("scope", "scp") else [value]
-    return frozenset(one for one in value if isinstance(one, str)) if isinstance(value, list) else frozenset()
+    # RFC 9068 would have each group written as SCIM does, in an object with a `value`.
+    names = [one.get("value") if isinstance(one, dict) else one for one in value] if isinstance(value, list) else []
+    return frozenset(one for one in names if isinstance(one, str))

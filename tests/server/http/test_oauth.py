@@ -75,7 +75,7 @@ def test_a_client_is_led_to_the_issuer_and_only_that_issuers_valid_tokens_get_in
         assert answer(server, issuer.token(kind=kind, typ="Bearer", token_use="access")) == 200, kind
     assert answer(server, issuer.token(sub="popular", _claim_names={"groups": "src1"})) == 200
     assert "oidc:popular has no groups: the issuer left them out" in server.log()
-    for groups in (["sales", "sre", 7], "sre"):
+    for groups in (["sales", "sre", 7], "sre", [{"value": "sre", "display": "Site reliability"}, {}]):
         assert server.session(token=issuer.token(groups=groups, aud=["x", "skillpack"])).names() == ["covert", "plain"]
     assert server.session(token=issuer.token(groups="not sre")).names() == ["plain"]
     assert "location" not in server.status(issuer.token())["sources"][0]
