@@ -5,16 +5,29 @@ from collections.abc import Callable, Sequence
 from urllib.parse import unquote
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock, table
 from markdown_it.token import Token
 from markupsafe import Markup
 
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["table", "strikethrough"])
 _ANCHOR = "text-"
+_MOST_ADDRESS_BYTES = 1 << 20
+
+
+def _table(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """Short rows are filled up with cells, so that a few kilobytes of tables could take gigabytes."""
+    return len(state.tokens) <= len(state.src) and table(state, start, end, silent)
+
+
+_PARSER.block.ruler.at("table", _table, {"alt": ["paragraph", "reference"]})
 
 
 def to_html(text: str, address_of: Callable[[str], str | None]) -> Markup:
     """`address_of` says where on this server a relative path leads, if anywhere."""
     tokens = _PARSER.parse(text)
+    addresses = (value for token in tokens for child in token.children or () for value in child.attrs.values())
+    if sum(len(str(address)) for address in addresses) > _MOST_ADDRESS_BYTES:  # A reference is repeated at each use.
+        return Markup('<pre class="wrapped">{}</pre>').format(text)
     for token, following in zip(tokens, [*tokens[1:], None], strict=False):
         if token.type in ("heading_open", "heading_close"):
             token.tag = f"h{min(int(token.tag[1]) + 1, 6)}"  # The page has the one first-level heading.

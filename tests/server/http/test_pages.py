@@ -160,3 +160,15 @@ def test_a_hidden_sources_change_gives_the_history_no_row_and_no_time(product):
         write(vault, skills(name))
         until(lambda: re.search(rf"1 added</span>\s*{name}", server.get("/history", INSIDER).text))  # noqa: B023
         assert server.get("/history", OUTSIDER).text == before
+
+
+def test_a_short_text_cannot_make_a_huge_page(product, tmp_path):
+    bodies = {
+        "links": f"[a]: https://example.com/{'a' * 10_000}\n\n" + "[a] " * 2500,
+        "cells": ("|a" * 250 + "\n" + "|-" * 250 + "\n" + "a\n" * 250 + "\n") * 8,
+    }
+    files = {f"{name}/SKILL.md": skill(name, f"{body}\n\nThe end.") for name, body in bodies.items()}
+    server = product.serve(write(tmp_path / "in", files))
+    for name in bodies:
+        page = server.get(f"/skills/{name}").text
+        assert "The end." in page and len(page) < 2_000_000, name
