@@ -38,7 +38,7 @@ class Bridge:
         self._upstreams: dict[str, Upstream] = {}
         self._closing: set[asyncio.Task[None]] = set()
 
-    def describe(self, call: Call) -> list[Json]:
+    async def describe(self, call: Call) -> list[Json]:
         self._retire(call)
         return [_BROWSE, _EXECUTE] if _visible(call) else []
 

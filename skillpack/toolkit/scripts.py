@@ -37,7 +37,7 @@ class ScriptRunner:
     def __init__(self) -> None:
         self._places = asyncio.Semaphore(_AT_ONCE)
 
-    def describe(self, call: Call) -> list[Json]:
+    async def describe(self, call: Call) -> list[Json]:
         return [_TOOL] if _allowed(call) else []
 
     async def run(self, call: Call, name: str, arguments: Json) -> Json | None:

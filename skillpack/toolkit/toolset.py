@@ -37,11 +37,7 @@ class Toolkit:
         return [part for part in (self._scripts, self._bridge, self._skills) if part]
 
     async def describe(self, call: Call) -> list[Json]:
-        tools: list[Json] = []
-        for part in self._parts(call):
-            described = part.describe(call)
-            tools += described if isinstance(described, list) else await described
-        return tools
+        return [tool for part in self._parts(call) for tool in await part.describe(call)]
 
     async def run(self, call: Call, name: str, arguments: Json) -> Json | None:
         try:
