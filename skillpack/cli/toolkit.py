@@ -25,14 +25,13 @@ class _Input:
         if not flags.keys() & {"config", "skills_dir"} and not os.environ.get("SKILLPACK_SOURCES"):
             first(words, command, "INPUT")
         self._flags, self._mode = flags, flags.get("mode", "tolerant")
-        files = [word for word in words if word.lower().endswith(inputs.SUFFIXES) and ":" not in word[2:]]
-        self._files = [os.path.expanduser(word) for word in files if not os.path.isdir(word)]
+        self._files = [path for path in map(os.path.expanduser, words) if _is_document(path)]
         sources = [word for word in words if os.path.expanduser(word) not in self._files]
         # A strict sync would drop a faulty skill, which must be reported instead.
         self._settings = settings_for(sources, flags | {"mode": "tolerant"})
         self._syncs = bool(sources or not words)
         self._folders = {
-            source.name: os.path.join(source.location.address, source.location.path)
+            source.name: (os.path.join(source.location.address, source.location.path), source.reading)
             for source in self._settings.sources
             if self._syncs and source.location.kind == "folder" and not source.embedded
         }
@@ -45,7 +44,8 @@ class _Input:
                 self._library = stack.enter_context(synced(self._settings, self._flags, follow=bool(changed)))
             if changed and self._library:
                 self._library.listeners.append(changed)
-            places = (*self._folders.values(), *(os.path.dirname(os.path.abspath(file)) for file in self._files))
+            folders = (folder for folder, _ in self._folders.values())
+            places = (*folders, *(os.path.dirname(os.path.abspath(file)) for file in self._files))
             if changed and places:
                 stack.callback(Watcher(places, self._settings.cache_dir, changed).stop)
             yield
@@ -55,8 +55,8 @@ class _Input:
         if library := self._library:
             found += reading(library, lambda: list(inputs.from_view(library.snapshot.view())))
             with_skills = {held.part.source for held in library.snapshot.view().skills.values()}
-            for name, folder in self._folders.items():
-                found += inputs.from_folder(folder, limits, beside_skills=name in with_skills)
+            for name, (folder, choice) in self._folders.items():
+                found += inputs.from_folder(folder, choice, limits, beside_skills=name in with_skills)
         found += [inputs.from_file(file, file, limits) for file in self._files]
         inputs.name_apart(found)
         if self._mode == "semantic":
@@ -82,6 +82,12 @@ class _Input:
         if not found:
             output.complain("found no skill and no Markdown file. Check the path.")
         return not found or any(fault.severity == "error" for fault in faults)
+
+
+def _is_document(path: str) -> bool:
+    """One that is missing is reported as a file, unless it looks like an address."""
+    is_file = os.path.isfile(path) if ":" in path[2:] else not os.path.isdir(path)
+    return is_file and path.lower().endswith(inputs.SUFFIXES)
 
 
 def parse(words: list[str], flags: Flags) -> int:

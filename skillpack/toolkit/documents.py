@@ -1,6 +1,7 @@
 """All that one document declares, and the gaps in it."""
 
 import re
+import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,8 +14,10 @@ from skillpack.toolkit.outline import Line
 from skillpack.toolkit.parameters import Parameter
 
 _LABEL = re.compile(
-    r"(?i)\s*(?:[-*+>] +|\d+[.)] +)?(?:(\*\*|__)(?:expected )?(input|output)(?: ?:\1|\1 ?:?)|(input|output):)\s*(.*)"
+    r"(?i)(?! {4,}(?-i:[a-z]))\s*(?:[-*+>] +|\d+[.)] +)?"  # An indented `input:` is code.
+    r"(?:(\*\*|__)(?:expected )?(input|output)(?: ?:\1|\1 ?:?)|(?:expected )?(input|output):)\s*(.*)"
 )
+_DENIAL = re.compile(r"(?i)(?:\b(?:not|never|avoid|skip|anti|non)|n['\u2019]t)\b")
 
 
 @dataclass
@@ -68,7 +71,15 @@ class Declaration:
         return {key: value for key, value in found.items() if value}
 
     def triggers(self) -> list[str]:
-        found = [outline.unwrapped(item.text) for item in outline.items(self.section("triggers?( phrases| words)?"))]
+        lines = self.section("triggers?( phrases| words)?")
+        items = {item.number: item.text for item in outline.items(lines)}
+        found, caption, previous = [], "", ""
+        for line in lines:
+            if line.number not in items:
+                caption = line.text if line.level or (line.text and not previous) else caption
+            elif not _DENIAL.search(caption.rpartition(". ")[2]):
+                found.append(outline.unwrapped(items[line.number]))
+            previous = "" if line.level else line.text
         return list(dict.fromkeys([*found, *self.listed("triggers")]))
 
 
@@ -83,7 +94,7 @@ def examples(declaration: Declaration) -> list[dict[str, Any]]:
             if half == "input" or not found or found[-1]["output"] is not None:
                 found.append({"title": title, "input": None, "output": None, "line": line.number})
             taking = found[-1][half] = [label[4] if label else ""]
-        elif line.level or (not line.code and re.match(r"\*\*Example\b|---+$", line.text)):
+        elif line.level or (not line.code and re.match(r"\*\*Example\b|Example \d|---+$", line.text)):
             title, taking = "" if outline.words(line.text) == "examples" else line.text.strip("*-: "), None
         elif taking is not None:
             taking.append(line.text)
@@ -93,9 +104,9 @@ def examples(declaration: Declaration) -> list[dict[str, Any]]:
 def _content(lines: Sequence[str] | None) -> str | None:
     if lines is None:
         return None
-    text = "\n".join(lines).strip()
-    fenced = re.match(r"(`{3,}|~{3,})[^\n]*\n(.*?)\n? *\1(?:\n|$)", text, re.DOTALL)
-    return fenced[2].strip() if fenced else outline.unwrapped(text, ["`"])
+    text = textwrap.dedent("\n".join(lines)).strip()
+    fenced = re.match(r"(`{3,}+|~{3,}+)[^\n]*\n(.*?)^ *\1$", text, re.DOTALL | re.MULTILINE)
+    return textwrap.dedent(fenced[2]).strip("\n") if fenced else outline.unwrapped(text, ["`"])
 
 
 def gaps(declaration: Declaration) -> Iterator[tuple[str, str, str, int]]:
@@ -117,7 +128,7 @@ def gaps(declaration: Declaration) -> Iterator[tuple[str, str, str, int]]:
             yield "parameter-description", f"{one.name} has no description", "Say what it is for.", one.line
         if one.default is not None and "default" not in one.schema():
             message = f"the default of {one.name}, {str(one.default)[:80]!r}, is not of its type, and is left out"
-            yield "parameter-default", message, 'Write it as JSON does: 1000, 0.5, true or ["a"].', one.line
+            yield "parameter-default", message, 'Write it as JSON does: 1000, 0.5, true, "3.10" or ["a"].', one.line
     for example in examples(declaration):
         for half in ("input", "output"):
             if example[half] is None:

@@ -2,16 +2,21 @@
 
 import os
 import posixpath
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from skillpack.formats import frontmatter
+from skillpack.formats.patterns import Patterns
+from skillpack.formats.reading import Reading, is_skipped
 from skillpack.formats.records import DOCUMENT, Diagnostic
 from skillpack.formats.skill import read_skill
 from skillpack.formats.slugs import unused
 from skillpack.snapshots.view import Held, View
 from skillpack.toolkit.documents import Declaration
+from sources import ignore
 from sources.errors import FileError
 from sources.limits import Limits
 
@@ -24,11 +29,20 @@ def from_held(held: Held, diagnostics: Sequence[Diagnostic] = ()) -> Declaration
     skill = held.skill()
     data = held.read(skill.files[0])
     header, body = data[: skill.body_start], data[skill.body_start :].decode()
-    fields = dict(skill.frontmatter)
-    if isinstance(fields.get("version"), float):  # 1.10 is not 1.1.
-        fields["version"] = frontmatter.read(DOCUMENT, header, Limits()).text("version")
+    fields = _with_typed_version(skill.frontmatter, header.decode())
     path = posixpath.join(held.item.path, DOCUMENT)
     return Declaration(held.name, path, fields, body, header.count(b"\n") + 1, list(diagnostics))
+
+
+def _with_typed_version(fields: dict[str, Any], header: str) -> dict[str, Any]:
+    """1.10 is not 1.1, at the top or under `metadata`."""
+    numerals = {float(text): text for text in re.findall(r"(?<![\w-])version: +([0-9]+(?:\.[0-9]+)?)\b", header)}
+
+    def typed(place: dict[str, Any]) -> dict[str, Any]:
+        value = place.get("version")
+        return place | ({"version": numerals[value]} if type(value) in (int, float) and value in numerals else {})
+
+    return typed(fields) | ({"metadata": typed(inner)} if isinstance(inner := fields.get("metadata"), dict) else {})
 
 
 def from_view(view: View) -> Iterator[Declaration]:
@@ -59,30 +73,49 @@ def from_file(file: str, shown: str, limits: Limits) -> Declaration:
         return Declaration(stem, shown, diagnostics=[fault])
     except FileError as error:
         return Declaration(stem, shown, diagnostics=[Diagnostic(error.code, "error", shown, str(error), error.fix)])
-    fields = document.fields | ({"version": version} if (version := document.text("version")) else {})
+    fields = _with_typed_version(document.fields, document.header)
     first_line = data.count(b"\n") - document.body.count("\n") + 1
     return Declaration(fields["name"], shown, fields, document.body, first_line, document.diagnostics)
 
 
-def from_folder(top: str, limits: Limits, *, beside_skills: bool) -> Iterator[Declaration]:
+def from_folder(top: str, reading: Reading, limits: Limits, *, beside_skills: bool) -> Iterator[Declaration]:
     """Loose documents. Beside skill folders, most Markdown is something else, so only named files at the top count."""
+    top = os.path.realpath(top)
+    paths = list(_markdown(top, deep=not beside_skills))
+    documents = {path for path in paths if posixpath.basename(path).lower() == DOCUMENT.lower()}
+    beside_skills = beside_skills or not all(map(is_skipped, documents))  # They may all be excluded, or broken.
+    included, excluded = Patterns(reading.include), Patterns(reading.exclude)
+    for path in paths:
+        if path not in documents and not (beside_skills and "/" in path):
+            found = from_file(os.path.join(top, path), path, limits)
+            unnamed = any(one.code in ("no-frontmatter", "missing-name") for one in found.diagnostics)
+            is_other = unnamed and (beside_skills or Path(path).stem.lower() in _PAPERWORK)
+            wanted = included.cover(found.name, path) if reading.include else not is_skipped(path)
+            if wanted and not is_other and not excluded.cover(found.name, path):
+                yield found
+
+
+def _markdown(top: str, *, deep: bool) -> Iterator[str]:
+    """Paths from `top`. Of a skill's folder, only its document; nothing that is hidden, git-ignored or built."""
+    rules: dict[str, ignore.Rules] = {}
     for folder, folders, files in os.walk(top):
-        folders[:] = sorted(name for name in folders if not name.startswith(".") and name != "node_modules")
-        if BUILD_RECORD in files or DOCUMENT.lower() in map(str.lower, files):
-            folders.clear()
-            continue
-        for path in (Path(folder, name) for name in sorted(files) if not name.startswith(".")):
-            if (
-                path.suffix.lower() in SUFFIXES
-                and path.is_file()
-                and path.resolve().is_relative_to(Path(top).resolve())
-            ):
-                found = from_file(str(path), path.relative_to(top).as_posix(), limits)
-                unnamed = any(one.code in ("no-frontmatter", "missing-name") for one in found.diagnostics)
-                if not (unnamed and (beside_skills or path.stem.lower() in _PAPERWORK)):
-                    yield found
-        if beside_skills:
-            return
+        try:
+            own = (rules.pop(folder) if folder != top else ignore.inherited(top)) + ignore.read(folder)
+        except OSError:  # What must stay out is unknown.
+            own, files = (), [BUILD_RECORD]
+        document = [name for name in files if name.lower() == DOCUMENT.lower()]
+        if document or BUILD_RECORD in files:
+            folders[:], files = [], document
+        folders[:] = sorted(name for name in folders if deep and _counts(own, Path(folder, name)))
+        rules |= {os.path.join(folder, name): own for name in folders}
+        for path in (Path(folder, name) for name in sorted(files) if name.lower().endswith(SUFFIXES)):
+            if _counts(own, path) and path.is_file() and path.resolve().is_relative_to(top):
+                yield path.relative_to(top).as_posix()
+
+
+def _counts(rules: ignore.Rules, path: Path) -> bool:
+    is_hidden = path.name.startswith(".") or path.name == "node_modules"
+    return not is_hidden and not ignore.ignores(rules, str(path), is_folder=path.is_dir())
 
 
 def name_apart(declarations: Sequence[Declaration]) -> None:

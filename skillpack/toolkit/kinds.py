@@ -22,6 +22,7 @@ _TRUE = ("yes", "y", "true", "t", "on", "1")
 _FALSE = ("no", "n", "false", "f", "off", "0")
 _ANY_VALUE = ("string", "number", "boolean", "object")
 _LONGEST_TYPE = 400
+_QUOTED = r"`[^`]*`|\"[^\"]*\"|'[^']*'"
 
 
 def schema_of(typed: str) -> Schema | None:
@@ -29,12 +30,13 @@ def schema_of(typed: str) -> Schema | None:
     text = typed.replace("`", "").replace("\\", "").strip("*_ ")
     if not text or len(text) > _LONGEST_TYPE or text.count("[") + text.count("<") + text.count(" of ") > 8:
         return None
-    if (word := text.lower()) in ("any", "mixed"):
-        return {}
+    if (word := text.lower()) in ("any", "mixed", "n/a"):
+        return None if word == "n/a" else {}
     if kind := _TYPES.get(word) or _TYPES.get(word.removesuffix("s")):
         return None if kind == "null" else {"type": kind} | ({"items": _any_item()} if kind == "array" else {})
     if match := re.fullmatch(r"(?i)(?:enum|choice|one of|literal)\b[\s:]*[(\[{<]?(.+?)[)\]}>]?", text):
-        return _enum(re.split(r"[,|/]| or ", match[1]))
+        options = values if len(values := _values(match[1])) > 1 else match[1].split("/")
+        return _enum([] if len(options) == 1 and " " in options[0].strip() else options)  # As in `enum (see below)`.
     if match := re.fullmatch(r"(?i)(?:optional|union)\[(.+)\]", text):
         return schema_of(match[1].replace(",", "|") if word.startswith("union") else match[1])
     if re.fullmatch(r"(?:dict|map|record|object) ?[<\[][^|]+[>\]]", word):
@@ -58,13 +60,13 @@ def _array(item: str) -> Schema:
     return {"type": "array", "items": schema_of(item) or _any_item()}
 
 
-def _union(options: list[str]) -> Schema | None:
-    options = [option for option in options if _TYPES.get(option.lower()) != "null"]
+def _union(typed: list[str]) -> Schema | None:
+    options = [option for option in typed if _TYPES.get(option.lower()) != "null"]
     schemas = [schema for option in options if (schema := schema_of(option)) is not None]
     names_a_type = any(option.lower() in (*_SPELLINGS, "str", "int", "bool", "float") for option in options)
     if len(schemas) < len(options) or ("json" in options and not names_a_type):  # `json | text` are two formats.
         are_values = not names_a_type and all(re.fullmatch(r"[\w.-]+|\W.*\W", option) for option in options)
-        return _enum(options) if are_values else None
+        return _enum([option for option in typed if option in options or option == "none"]) if are_values else None
     distinct = [schema for index, schema in enumerate(schemas) if schema not in schemas[:index]]
     return {"anyOf": distinct} if len(distinct) > 1 else next(iter(distinct), None)
 
@@ -76,6 +78,18 @@ def _enum(options: list[str]) -> Schema:
     if choices and all(re.fullmatch(r"-?[0-9]{1,15}", choice) for choice in choices):
         return {"type": "integer", "enum": [int(choice) for choice in choices]}
     return {"type": "string"} | ({"enum": [unwrapped(choice) for choice in choices]} if choices else {})
+
+
+def _values(text: str) -> list[str]:
+    pieces = re.sub(rf"({_QUOTED})|[,|]| or | / ", lambda match: match[1] or "\n", text).split("\n")
+    return [value for piece in pieces if (value := piece.strip())]
+
+
+def choices_in(cell: str) -> list[str]:
+    """The values that a cell lists. Prose, such as `any URL` or `en, de, etc.`, lists none."""
+    values = _values(cell)
+    pattern = rf"{_QUOTED}|(?!etc$)[\w./+:-]*[\w+]" if len(values) > 1 else _QUOTED
+    return [unwrapped(value) for value in values] if all(re.fullmatch(pattern, value) for value in values) else []
 
 
 def type_of(value: object) -> str:
@@ -107,7 +121,7 @@ def value_of(typed: object, schema: Schema) -> Any:
     kind, value = schema.get("type"), typed
     if isinstance(typed, str):
         value = _read(typed, schema)
-    elif kind == "string" and not isinstance(typed, list | dict):
+    elif kind == "string" and not isinstance(typed, list | dict | float):  # YAML has made 3.1 of 3.10.
         value = json.dumps(typed)
     if kind == "integer" and isinstance(value, float) and value.is_integer():
         value = int(value)

@@ -8,8 +8,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-_FENCE = re.compile(r"\s*(?:[-*+] +)?(`{3,}(?=[^`]*$)|~{3,})")
+_FENCE = re.compile(r"\s*(?:(?:[-*+]|\d{1,3}[.)]) +)?(`{3,}(?=[^`]*$)|~{3,})")
 _HEADING = re.compile(r" {0,3}(#{1,6})(?!#)\s*(.*)")
+_HEADING_ID = re.compile(r"\{#[\w-]+\}$")
 _UNDERLINE = re.compile(r" {0,3}(=+|-{3,})")
 _RULE = re.compile(r"[\s|:+=\u2013\u2014-]*")
 _ITEM = re.compile(r"\s*(?:[-*+\u2022]|\d{1,3}[.)])\s+(.*)")
@@ -40,7 +41,7 @@ def lines_of(body: str, first_number: int = 1) -> list[Line]:
     fence, in_comment = "", False
     for number, typed in enumerate(re.split(r"\r\n|\r|\n", body), first_number):
         text = typed.rstrip()
-        if not in_comment and (not text or text[0].isalnum() or text[0] == "|"):  # Most lines, spared the patterns.
+        if not in_comment and (not text or text[0].isalpha() or text[0] == "|"):  # Most lines, spared the patterns.
             lines.append(Line(number, text, bool(fence)))
         elif not fence and (in_comment or text.lstrip().startswith("<!--")):
             in_comment = "-->" not in text
@@ -49,16 +50,19 @@ def lines_of(body: str, first_number: int = 1) -> list[Line]:
                 fence = "" if fence else marks[1]
             lines.append(Line(number, text, code=True))
         elif heading := _HEADING.match(text):
-            lines.append(Line(number, heading[2].rstrip("# "), level=len(heading[1])))
-        elif _UNDERLINE.fullmatch(text) and lines and _may_be_title(lines[-1]):
+            lines.append(Line(number, _HEADING_ID.sub("", heading[2]).rstrip("# "), level=len(heading[1])))
+        elif _UNDERLINE.fullmatch(text) and lines and _ends_in_title(lines):
             lines[-1] = lines[-1]._replace(level=1 if "=" in text else 2)
         else:
             lines.append(Line(number, text))
     return lines
 
 
-def _may_be_title(line: Line) -> bool:
-    return not line.code and not line.level and re.fullmatch(r"\w[\w ]{0,40}:?", line.text) is not None
+def _ends_in_title(lines: Sequence[Line]) -> bool:
+    """The end of a longer paragraph is none: the dashes below it were meant as a rule."""
+    line, above = lines[-1], lines[-2] if len(lines) > 1 else Line(0, "")
+    is_alone = not above.text or above.code or above.level > 0
+    return is_alone and not line.code and not line.level and re.fullmatch(r"\w[\w ]{0,40}:?", line.text) is not None
 
 
 def words(text: str) -> str:
@@ -82,11 +86,16 @@ def section(lines: Sequence[Line], title: str) -> list[Line]:
 
 def tables(lines: Sequence[Line]) -> Iterator[Table]:
     """Runs of lines with pipes or tabs between cells. The rule under the header and the outer pipes are optional."""
-    table, gap = Table("", []), 0
+    table, gap, was_framed = Table("", []), 0, False
     for line in lines:
-        is_row = not line.code and not line.level and ("|" in line.text or "\t" in line.text.strip())
+        is_framed = line.text.lstrip().startswith("|")
+        is_row = not line.code and not line.level and (is_framed or len(_cells(line.text.strip())) > 1)
         if is_row and not _RULE.fullmatch(line.text):
+            if 0 < gap == len(table.rows) and was_framed and not is_framed:  # Prose with a pipe, or another table.
+                yield table
+                table, gap = Table("", []), 0
             table.rows.append(Row(line.number, _cells(line.text)))
+            was_framed = is_framed
         elif not line.text:
             gap = len(table.rows)
         elif is_row and "-" in line.text and 0 < gap == len(table.rows) - 1:  # The last row headed another table.
@@ -120,10 +129,10 @@ def items(lines: Sequence[Line]) -> list[Line]:
         if line.code or line.level or _RULE.fullmatch(line.text):
             wrapping = False
         elif item := _ITEM.match(line.text):
-            found.append(Line(line.number, item[1]))
+            found.append(Line(line.number, " ".join(item[1].split())))
             wrapping = True
         elif wrapping:
-            found[-1] = found[-1]._replace(text=f"{found[-1].text} {line.text.strip()}")
+            found[-1] = found[-1]._replace(text=f"{found[-1].text} {' '.join(line.text.split())}")
     return found
 
 

@@ -25,7 +25,7 @@ _NOTHING = ("", "-", "--", "---", "\u2013", "\u2014", "n/a", "none", "null", "ni
 _TICKS = ("\u2713", "\u2714", "\u2705", "\u2611", "x", "[x]", "*", "required", "mandatory", "always")
 _CROSSES = ("\u2717", "\u2718", "\u274c", "\u2716", "\u00d7", "\u2610", "[ ]", "optional", *_NOTHING[:10])
 _MOST_UNITED = 20
-_MARK = re.compile(r"(?i)[*_]{0,2}[(\[](required|optional)[)\]][*_]{0,2}|, ?(required|optional)\b")
+_MARK = re.compile(r"(?i)[*_]{0,2}[(\[](required|optional)[)\]][*_]{0,2}|, ?(required|optional)(?=[*_`]*([.,;)]|$))")
 
 
 @dataclass
@@ -47,8 +47,10 @@ class Parameter:
         """Always valid: an unknown type is text, and a default that does not fit is left out."""
         schema = kinds.schema_of(self.typed)
         schema = {"type": "string"} if schema is None else schema
-        if choices := [value for choice in self.choices if (value := _fitted(choice, schema)) is not None]:
-            schema["enum"] = choices
+        chosen = schema if any(isinstance(one, list) for one in self.choices) else schema.get("items", schema)
+        choices = [_fitted(choice, chosen) for choice in self.choices if choice is not None]
+        if choices and None not in choices:  # A part of the list would refuse values that its author allows.
+            chosen["enum"] = choices
         if (default := _fitted(self.default, schema)) is not None:
             schema["default"] = default
         return schema | ({"description": self.description} if self.description else {})
@@ -62,7 +64,7 @@ def _fitted(typed: object, schema: kinds.Schema) -> Any:
 
 
 def declared(fields: dict[str, Any], section: Sequence[Line], note: Note) -> list[Parameter]:
-    """A table's row takes the place of the frontmatter's entry of the same name."""
+    """What a table's row says takes the place of what the frontmatter's entry of the same name says."""
     merged: dict[str, Parameter] = {}
     for found in (_from_frontmatter(fields.get("parameters"), note), _from_tables(section, note)):
         seen = set()
@@ -75,7 +77,9 @@ def declared(fields: dict[str, Any], section: Sequence[Line], note: Note) -> lis
             else:
                 seen.add(one.name)
                 if earlier := merged.get(one.name):
-                    one.typed, one.description = one.typed or earlier.typed, one.description or earlier.description
+                    for key in ("typed", "required", "default", "description", "choices"):
+                        if getattr(one, key) in (None, "", []):
+                            setattr(one, key, getattr(earlier, key))
                 merged[one.name] = one
     return list(merged.values())
 
@@ -108,9 +112,10 @@ def _named(entry: Any) -> tuple[str, Any]:
     """An item of a list: `- city`, `- city: string` or `- name: city`."""
     if not isinstance(entry, dict):
         return _text(entry), None
-    if len(entry) == 1 and not ("name" in entry and kinds.schema_of(_text(entry["name"])) is None):
+    name = _text(entry.get("name"))
+    if len(entry) == 1 and ("name" not in entry or re.match(r"(?i)str(ing)?\b(?!-)", name)):  # `url` is a name here.
         return next(iter(entry.items()))
-    return _text(entry.get("name")), entry
+    return name, entry
 
 
 def _text(value: object) -> str:
@@ -181,7 +186,7 @@ def from_cells(cells: dict[str, str], line: int) -> Parameter:
     name, typed, description = (cells.get(key, "") for key in ("name", "type", "description"))
     required = None
     opening = re.match(r"(?i)[*_]{0,2}(required|optional)[*_]{0,2}[.:,]", description)
-    if mark := _MARK.search(f"{name} {typed} {description}") or opening:
+    if mark := _MARK.search(name) or _MARK.search(typed) or _MARK.search(description) or opening:
         required = "required" in mark[0].lower()
     name, typed = (_MARK.sub("", text).strip() for text in (name, typed))
     name = unwrapped(name.replace("\\", ""), ("**", "`", '""')).replace("`", "")
@@ -198,13 +203,9 @@ def from_cells(cells: dict[str, str], line: int) -> Parameter:
         line,
         typed.replace("?", ""),
         required,
-        None if default.strip("*_").lower() in _NOTHING else unwrapped(default),
+        None if (default.strip("*_") or default).lower() in _NOTHING else unwrapped(default),
         "" if description.lower() in _NOTHING[:7] else description,
-        [
-            unwrapped(text)
-            for piece in re.split("[,|]", cells.get("enum", ""))
-            if (text := piece.strip()) not in _NOTHING
-        ],
+        kinds.choices_in(cells.get("enum", "")),
     )
 
 

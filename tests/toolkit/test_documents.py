@@ -248,3 +248,119 @@ def test_any_document_gives_a_valid_schema_whose_defaults_fit(rows, value):
     Draft202012Validator.check_schema(found)
     for one in found["properties"].values():
         assert "default" not in one or Draft202012Validator(one).is_valid(one["default"])
+
+
+def test_loose_files_are_chosen_as_skills_are(product, tmp_path):
+    names = ["open", "secret", "drafts/draft", "private/diary", "todo", "tests/sample", "env/site-packages/x/guide"]
+    files = {f"{name}.md": skill(name.rpartition("/")[2]) for name in names}
+    loose = write(tmp_path / "loose", files | {".gitignore": "private/\ntodo.md\n"})
+    beside = write(tmp_path / "beside", {"a/SKILL.md": skill("a"), "docs/notes.md": "Notes.", "top.md": skill("top")})
+    for source, wanted in (
+        ({"url": loose, "exclude": ["secret", "drafts/"]}, ["open"]),
+        ({"url": loose, "include": ["open", "tests"]}, ["open", "sample"]),
+        ({"url": beside, "exclude": ["a"]}, ["top"]),
+    ):
+        found = product.json("inspect", product.config({"sources": [source]}))
+        assert [tool["name"] for tool in found["tools"]] == wanted
+
+
+def test_a_version_stays_as_typed_and_a_file_may_have_a_colon(product, tmp_path):
+    files = {
+        "a/SKILL.md": skill("a", extra="metadata:\n  version: 1.10\n"),
+        "b/SKILL.md": skill("b", extra="api-version: 10.0\nversion: 010\n"),
+        "at 10:30.md": skill("c", extra="metadata: {version: 2.20}\n"),
+    }
+    folder = write(tmp_path / "in", files)
+    for places in ([folder], [folder / name for name in files]):
+        versions = [one["frontmatter"]["version"] for one in product.json("parse", *places)["results"]]
+        assert versions == ["1.10", "010", "2.20"]
+
+
+def test_prose_in_a_description_does_not_make_a_parameter_required():
+    rows = "| a | string | | | A token, required for private repos |\n| b | string | | | A name, required. |"
+    assert schema(declare(f"## Parameters\n{HEAD}{rows}"))["required"] == ["b"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "allowed", "wanted"),
+    [
+        ("string", "none, gzip", {"enum": ["none", "gzip"]}),
+        ("string", "`x` or `y z`", {"enum": ["x", "y z"]}),
+        ("string", "json / text", {"enum": ["json", "text"]}),
+        ("string", "image/png, image/gif", {"enum": ["image/png", "image/gif"]}),
+        ("string", '",", ";"', {"enum": [",", ";"]}),
+        ("string", "`only`", {"enum": ["only"]}),
+        ("string", "any", {}),
+        ("string", "N/A", {}),
+        ("string", "Any valid URL", {}),
+        ("string", "en, de, etc.", {}),
+        ("int", "0, 5-10", {"type": "integer"}),
+        ("string[]", "x, y", {"type": "array", "items": {"type": "string", "enum": ["x", "y"]}}),
+        (r"none \| gzip \| zstd", "", {"enum": ["none", "gzip", "zstd"]}),
+        (r"fast \| slow \| None", "", {"enum": ["fast", "slow"]}),
+        ("enum(image/png, image/gif)", "", {"enum": ["image/png", "image/gif"]}),
+        ("enum(to do, done)", "", {"enum": ["to do", "done"]}),
+        ("enum (see below)", "", {}),
+        ("N/A", "", {}),
+    ],
+)
+def test_a_schema_allows_every_value_that_its_author_does(typed, allowed, wanted):
+    declaration = declare(f"## Parameters\n| Name | Type | Allowed values |\n|-|-|-|\n| a | {typed} | {allowed} |")
+    assert schema(declaration)["properties"]["a"] == {"type": "string"} | wanted
+
+
+def test_a_default_is_kept_as_typed_or_reported():
+    python = {"type": "string", "default": 3.10, "enum": [3.9, 3.10]}
+    declaration = declare(f"## Parameters\n{HEAD}| glob | string | no | `*` | G |", parameters={"python": python})
+    assert [one.schema().get("default") for one in declaration.parameters] == [None, "*"]
+    assert [one.code for one in declaration.diagnostics] == ["parameter-default"]
+    assert schema(declaration)["properties"]["python"] == {"type": "string"}
+
+
+def test_a_listed_parameter_may_be_named_like_a_type():
+    listed = [{"name": "url"}, {"name": "path"}, {"name": "string"}]
+    assert [one.name for one in declare(parameters=listed).parameters] == ["url", "path", "name"]
+
+
+def test_the_frontmatter_gives_what_a_row_does_not_say():
+    entries = {"a": {"type": "string", "required": True, "enum": ["x", "y"]}, "b": {"type": "int", "default": 2}}
+    declaration = declare("## Parameters\n| Name | Description |\n|-|-|\n| a | A |\n| b | B |", parameters=entries)
+    assert schema(declaration)["properties"] == {
+        "a": {"type": "string", "enum": ["x", "y"], "description": "A"},
+        "b": {"type": "integer", "default": 2, "description": "B"},
+    }
+    assert (schema(declaration)["required"], declaration.diagnostics) == (["a"], [])
+
+
+@pytest.mark.parametrize(
+    ("above", "below"),
+    [
+        ("## Parameters", "\nUse `a|b` for either.\n\nNote | this is prose"),
+        ("## Parameters {#inputs}", ""),
+        ("1. ```sh\n   make\n   ```\n## Parameters", ""),
+    ],
+)
+def test_what_stands_around_a_table_does_not_change_it(above, below):
+    declaration = declare(f"{above}\n{HEAD}| a | int | no | | A |\n{below}")
+    assert ([one.name for one in declaration.parameters], declaration.diagnostics) == (["a"], [])
+
+
+@pytest.mark.parametrize(
+    ("typed", "wanted"),
+    [
+        ("Input: a\n\nExpected output: b\n\nExample 2:\nInput: c\nOutput: d", [("a", "b"), ("c", "d")]),
+        ("**Input:** a\n**Output:**\nDone\n---\n**Input:** c\n**Output:** d", [("a", "Done"), ("c", "d")]),
+        ("**Input:**\n\n    input: a\n    output: b\n\n**Output:** c", [("input: a\noutput: b", "c")]),
+        ("1. **Input:**\n   ```\n   if a:\n     b\n   c\n   ```\n   **Output:** d", [("if a:\n  b\nc", "d")]),
+        ("**Input:**\n```\n" + " " * 500_000 + "a\nb\n```\n**Output:** c", [(" " * 500_000 + "a\nb", "c")]),
+    ],
+    ids=["plain labels", "rule", "indented code", "code in a list", "long line"],
+)
+def test_an_example_is_kept_whole_and_apart_from_the_next(typed, wanted):
+    found = documents.examples(declare(f"## Examples\n{typed}"))
+    assert [(one["input"], one["output"]) for one in found] == wanted
+
+
+def test_what_must_not_trigger_a_skill_is_no_trigger():
+    body = "## Triggers\n- do not forget\n\nDon't use it for:\n\n- b\n### Also\n- c\n### Not these\n- d"
+    assert declare(body).triggers() == ["do not forget", "c"]

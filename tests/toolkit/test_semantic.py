@@ -99,3 +99,10 @@ def test_rules_find_parameters_in_lists_placeholders_and_examples(product, tmp_p
     assert types == {"city": "string", "days": "integer", "language": "string", "raw": "boolean"}
     assert sorted(schema["required"]) == ["city", "raw"]
     assert all(code.startswith("SEMANTIC_") for code, _ in origins(found))
+
+
+def test_a_long_run_of_spaces_in_a_list_does_not_stall_the_rules(product, tmp_path):
+    file = write(tmp_path, {"a.md": skill("a", f"## Parameters\n- a{' ' * 500_000}b\n- city: Where")}) / "a.md"
+    assert [one["name"] for one in product.json("parse", file, "--mode=semantic")["results"][0]["parameters"]] == [
+        "city"
+    ]
