@@ -91,7 +91,7 @@ async def _is_listed(upstream: Upstream, path: str) -> bool:
 
 
 async def _browse_lazy(upstream: Upstream, path: str) -> Json:
-    hidden = _matches(upstream.spec.get("exclude", ()), path) and bool(path)
+    hidden = _excludes(upstream, path) and bool(path)
     result = {} if hidden else await upstream.call(_BROWSE, {"path": path})
     if (listing := listing_in(result)) is None:
         if _is_filtered(upstream):
@@ -115,7 +115,7 @@ def _own(upstream: Upstream, path: str, listing: Json) -> Json:
         kept[key] = {
             name: one
             for name, one in entries(listing, key).items()
-            if name not in left_out and not _matches(upstream.spec.get("exclude", ()), joined(path, name))
+            if name not in left_out and not _excludes(upstream, joined(path, name))
         }
     return {key: kept.get(key, value) for key, value in listing.items()}
 
@@ -130,7 +130,13 @@ def _path_of(category: str, name: str, entry: Any) -> str:
 
 
 def _offers(upstream: Upstream, path: str) -> bool:
-    return _matches(upstream.spec.get("include", ("*",)), path) and not _matches(upstream.spec.get("exclude", ()), path)
+    return _matches(upstream.spec.get("include", ("*",)), path) and not _excludes(upstream, path)
+
+
+def _excludes(upstream: Upstream, path: str) -> bool:
+    """A pattern that was copied from browsing starts with the upstream's name."""
+    patterns = upstream.spec.get("exclude", ())
+    return _matches((*patterns, *(one.removeprefix(f"{upstream.name}.") for one in patterns)), path)
 
 
 def _matches(patterns: tuple[str, ...], path: str) -> bool:

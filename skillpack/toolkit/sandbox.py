@@ -54,7 +54,7 @@ def command(scripts: Scripts, private: tuple[str, ...]) -> tuple[list[str], list
         raise UsageError(f"Refusing to run a script with no sandbox. Install bubblewrap on the server, {_OTHERWISE}.")
     interpreter = python(scripts.python)
     before = [bwrap, *_ISOLATION.split(), "--die-with-parent", "--new-session", *["--share-net"] * scripts.network]
-    before += ["--proc", "/proc", "--dev", "/dev"]
+    before += ["--proc", "/proc", "--dev", "/dev", "--setenv", "USER", "nobody"]  # There is no /etc/passwd to ask.
     for folder in ("/tmp", "/dev/shm"):
         before += ["--size", str(_SCRATCH_BYTES), "--tmpfs", folder]
     before += ["--dir", SCRATCH, "--chdir", SCRATCH, *_mounts(interpreter, scripts.network, private)]

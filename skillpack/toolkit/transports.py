@@ -56,11 +56,13 @@ async def connect(spec: Spec, ended: Callable[[], None], refused: Callable[[int]
 def _program(spec: Spec) -> StdioServerParameters:
     """It gets the SDK's few harmless variables and its own `env`, and none of the server's secrets."""
     command, folder = (os.path.expanduser(_expanded(spec.get(key, ""))) for key in ("command", "cwd"))
+    if not os.path.isdir(folder := os.path.join(spec["base"], folder)):
+        raise UsageError("its cwd is not a folder")
     return StdioServerParameters(
         command=os.path.join(spec["base"], command) if os.path.dirname(command) else command,
         args=[_expanded(argument) for argument in spec.get("args", ())],
         env={name: _expanded(value) for name, value in spec.get("env", {}).items()},
-        cwd=os.path.join(spec["base"], folder),
+        cwd=folder,
     )
 
 

@@ -216,3 +216,17 @@ def test_a_wrong_upstream_is_refused_with_its_line(tmp_path, entry, cause):
     (path := tmp_path / "config.yaml").write_text(f"upstreams:\n  one: {entry}\n")
     with pytest.raises(UsageError, match=f"config.yaml:2: .*{cause}"):
         read_config(str(path))
+
+
+def test_exclude_takes_a_path_as_it_is_browsed_and_a_wrong_folder_is_named(product):
+    entries = {
+        "flat": command("plain", exclude=["flat.delete_*"]),
+        "tree": command("lazy", exclude=["tree.admin"]),
+        "lost": command("plain", cwd="gone"),
+    }
+    session = product.stdio(product.config({"upstreams": entries})).open()
+    assert "its cwd is not a folder" in browse(session, "lost")
+    assert text(execute(session, "flat.add", a=1, b=2)) == "3"
+    assert list(browse(session, "tree")["children"]) == ["code"]
+    for path in ("flat.delete_all", "tree.admin.reset"):
+        assert "There is nothing at" in text(execute(session, path))

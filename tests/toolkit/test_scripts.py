@@ -36,6 +36,7 @@ SCRIPTS = {
     "helper": "WORD = 'got'",
     "linked": "import os\nprint(open(os.environ['SKILL_DIR'] + '/../shared/data.txt').read())",
     "look": LOOK,
+    "who": "import getpass\nprint(getpass.getuser())",
     "library": "import only_here\nprint(only_here.WORD)",
     "wait": "import signal, subprocess, sys\nprint('began')\n"
     "subprocess.Popen([sys.executable, '-c', 'import signal; signal.pause()', sys.argv[1]])\nsignal.pause()",
@@ -85,6 +86,7 @@ def test_a_script_gets_its_params_and_only_what_its_source_grants(sandbox, produ
     assert result["structuredContent"] == {"exit_status": 3, "stdout": output, "stderr": "careful\n", "notes": []}
     assert result["isError"] and text(result) == f"Exit status 3.\nstdout:\n{output}\nstderr:\ncareful\n"
     assert run(session, "plain", "scripts/linked.py")["stdout"] == "shared\n"
+    assert run(session, "plain", "who")["stdout"] == "nobody\n"
 
     write(tmp_path / "env", {"beside.txt": "not a library"})
     paths = [product.home, *cache.iterdir(), tmp_path / "plain", tmp_path / "env/beside.txt"]
