@@ -55,6 +55,8 @@ def diff(words: list[str], flags: Flags) -> int:
         raise UsageError(_NO_SNAPSHOT)
     old = find_kept(kept, ids[0]) if ids else kept[1] if len(kept) > 1 else None
     new = find_kept(kept, ids[1]) if len(ids) > 1 else kept[0]
+    if lost := next((one for one in (old, new) if one and not publisher.has(one.shares)), None):
+        raise UsageError(f"the cache has lost the content of snapshot {lost.id}. Name others from `skillpack history`.")
     changes = compare(publisher.view_of(old.shares if old else []), publisher.view_of(new.shares))
     patch = "".join(change.patch() for change in changes) if flags.get("patch") else None
     if flags.get("json"):

@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from skillpack.errors import UsageError
 from skillpack.settings.files import read_text, write_text
@@ -32,7 +32,7 @@ def read_lock(path: str) -> dict[str, Locked]:
     if not os.path.lexists(path):
         return {}
     try:
-        content = json.loads(read_text(path, "lock file"))
+        content = json.loads(read_text(path, "lock file"), object_pairs_hook=_each_once)
         if content["version"] != FORMAT:
             raise UsageError(f"{path} has format {content['version']!r}, and this release reads {FORMAT}. Upgrade.")
         entries = {name: Locked(**entry) for name, entry in content["sources"].items()}
@@ -44,6 +44,14 @@ def read_lock(path: str) -> dict[str, Locked]:
             f"{path} is not a valid lock file ({error}). Restore it from version control, or delete it and pin again."
         ) from None
     return entries
+
+
+def _each_once(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A merge that kept both sides must not be settled by their order."""
+    keys = [key for key, _ in pairs]
+    if repeated := [key for key in keys if keys.count(key) > 1]:
+        raise ValueError(f"it has {repeated[0]!r} twice")
+    return dict(pairs)
 
 
 def write_lock(path: str, entries: dict[str, Locked]) -> None:

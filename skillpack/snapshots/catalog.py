@@ -36,6 +36,10 @@ class Catalog:
     def diagnostics(self) -> list[Diagnostic]:
         return self.store.load(self.manifest.diagnostics, list[Diagnostic])
 
+    def has(self, version: str) -> bool:
+        """The history outlives a store that was replaced. Reading what went with it would pass for new damage."""
+        return self.store.has(record_key(version))
+
     def skill(self, version: str) -> Skill:
         return self.store.load(record_key(version), Skill)
 

@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
 from skillpack.formats.records import Item
@@ -52,7 +52,7 @@ class History:
             for share in kept.shares:
                 before = last.share(share.name) if last else None
                 if share.served.pin and (not before or before.served.digest != share.served.digest):
-                    self._forget_since(connection, share)
+                    self._forget_since(connection, share, kept)
             row = self._config, kept.published_at, self._ledger.encode(kept[:-1])
             connection.execute("INSERT INTO snapshots (config, published_at, data) VALUES (?, ?, ?)", row)
             self._trim(connection, retention, kept.published_at)
@@ -69,14 +69,20 @@ class History:
         rows = [self._ledger.decode(data) for (data,) in self._database.query(query, [self._config, version])]
         return [(key, name, Item(bare, path, version, 0)) for key, name, bare, path in rows]
 
-    def served_before(self, name: str, current: Served) -> Served | None:
+    def served_before(self, name: str, current: Served, first_seen: Callable[[str], float]) -> Served | None:
         """What a rollback of a source returns to. Earlier rollbacks have taken their steps off the trail."""
         trail: list[Served] = []
-        shares = [kept.share(name) for kept in reversed(self.snapshots())]
+        snapshots = self.snapshots()[::-1]
+        shares = [kept.share(name) for kept in snapshots]
         for served in [*(share.served for share in shares if share and share.served.store == current.store), current]:
-            digests = [earlier.digest for earlier in trail]
-            if served.digest in (digests if served.pin else digests[-1:]):
-                del trail[len(digests) - digests[::-1].index(served.digest) :]
+            # Under other settings, one revision has another digest.
+            same = [
+                at for at, one in enumerate(trail) if one.digest == served.digest or one.revision == served.revision
+            ]
+            if same and (served.pin or same[-1] == len(trail) - 1):
+                trail[same[-1] :] = [served]
+            elif trail and served.pin and first_seen(served.revision) < snapshots[0].published_at:
+                trail = [served]  # A rollback to a snapshot that is no longer kept.
             else:
                 trail.append(served)
         return trail[-2] if len(trail) > 1 else None
@@ -110,13 +116,16 @@ class History:
             f"INSERT INTO versions VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET {update}", rows
         )
 
-    def _forget_since(self, connection: sqlite3.Connection, pinned: Share) -> None:
+    def _forget_since(self, connection: sqlite3.Connection, pinned: Share, latest: Kept) -> None:
         """What was served after the revision that a source is pinned back to is no longer readable."""
         earlier = (kept for kept in self.snapshots() if (share := kept.share(pinned.name)) and not share.served.pin)
         same = (kept.number for kept in earlier if pinned.served.digest in (one.served.digest for one in kept.shares))
+        # By store, to reach the source under its earlier settings too. Other sources may share that store.
+        others = [share.key for share in latest.shares if share.name != pinned.name]
         connection.execute(
-            "DELETE FROM versions WHERE config = ? AND store = ? AND last_snapshot > ?",
-            (self._config, pinned.served.store, next(same, -1)),
+            "DELETE FROM versions WHERE config = ? AND store = ? AND last_snapshot > ? "
+            f"AND key NOT IN ({', '.join('?' * len(others))})",
+            (self._config, pinned.served.store, next(same, -1), *others),
         )
 
     def _trim(self, connection: sqlite3.Connection, retention: Retention, now: float) -> None:

@@ -22,10 +22,11 @@ def at_version(library: Library, view: View, name: str, version: str) -> Held | 
     bare = name.rpartition("/")[2]
     parts = {part.key: part for part in view.parts}
     for key, _, item in library.publisher.history.versions(version):
-        if key in parts and item.name == bare:
+        if key in parts and item.name == bare and parts[key].catalog.has(version):
             return Held(name, item, parts[key])
     for part in view.parts:
-        if (recent := library.publisher.handed_out(part.key, version)) and recent.item.name == bare:
+        recent = library.publisher.handed_out(part.key, version)
+        if recent and recent.item.name == bare and part.catalog.has(version):
             return Held(name, recent.item, part)
     # Since it was activated, it may have lost its name to another skill.
     return next((one for one in view.skills.values() if (one.item.version, one.item.name) == (version, bare)), None)
@@ -37,7 +38,8 @@ def kept_view(library: Library, snapshot: Snapshot, groups: Collection[str] | No
     for kept in library.publisher.history.snapshots():
         shares = [share for share in kept.shares if allowed.get(share.key)]
         rolled_back = any((now := allowed[one.key]) and now.pin and now.digest != one.served.digest for one in shares)
-        if not rolled_back and snapshot_id(share.served for share in shares) == view_id:
+        is_wanted = not rolled_back and snapshot_id(share.served for share in shares) == view_id
+        if is_wanted and library.publisher.has(shares):
             return library.publisher.view_of(shares)
     return None
 

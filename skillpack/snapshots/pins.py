@@ -49,19 +49,22 @@ def pin(library: Library, name: str | None, revision: str | None) -> list[Pinned
     )
     if not sources:
         raise UsageError("there is nothing to pin: every source is a folder.")
-    revisions = [_known(library, source, revision) if revision else _current(library, source) for source in sources]
-    return _apply(library.settings, list(zip(sources, revisions, strict=True)), offline=library.settings.offline)
+    wanted = [(one, _known(library, one, revision) if revision else _current(library, one)) for one in sources]
+    return _apply(library.settings, wanted, offline=library.settings.offline)
 
 
 def rollback(library: Library, name: str) -> Pinned:
     source = _pinnable(library.settings, name)
     current = next(one.served or one.state.served for one in library.snapshot.standings if one.name == source.name)
-    before = library.publisher.history.served_before(source.name, current) if current else None
+    if current and source.pin and current.revision != source.pin.revision:  # The lock file is ahead of the last sync.
+        current = current._replace(revision=source.pin.revision, pin=source.pin.digest, digest="")
+    publisher = library.publisher
+    before = current and publisher.history.served_before(name, current, publisher.catalog(current).store.first_seen)
     if before is None:
         raise UsageError(
             f"this cache holds no earlier revision of {name}. Name one with `skillpack pin {name} REVISION`."
         )
-    return _apply(library.settings, [(source, before.revision)], offline=True)[0]
+    return _apply(library.settings, [(source, _pin_for(before))], offline=True)[0]
 
 
 def unpin(settings: Settings, name: str | None) -> list[str]:
@@ -92,39 +95,46 @@ def _unknown(settings: Settings, name: str) -> UsageError:
     return UsageError(f"there is no source named {name!r}.{suggestion(name, names)} The sources: {', '.join(names)}.")
 
 
-def _current(library: Library, source: Source) -> str:
+def _pin_for(served: Served) -> Pin:
+    """With its digest, if it has been pinned before: a repacked archive is found by that."""
+    return Pin(served.revision, served.pin)
+
+
+def _current(library: Library, source: Source) -> Pin:
     standing = next(one for one in library.snapshot.standings if one.name == source.name)
     if standing.served:
-        return standing.served.revision
+        return _pin_for(standing.served)
     if source.pin:
-        return source.pin.revision
-    return _check(source._replace(problem=""), library.settings, library.settings.offline).revision
+        return source.pin._replace(digest="")
+    return _pin_for(_check(source._replace(problem=""), library.settings, library.settings.offline))
 
 
-def _known(library: Library, source: Source, typed: str) -> str:
+def _known(library: Library, source: Source, typed: str) -> Pin:
     """A revision from the history, where its start will do, or any commit by its full id."""
     shares = (kept.share(source.name) for kept in library.publisher.history.snapshots())
-    kept = {share.served.revision for share in shares if share}
+    kept = {share.served.revision: share.served for share in shares if share}
     start = typed.lower().removeprefix("sha256:").removeprefix("sha256=")
     matches = [one for one in kept if len(start) >= 4 and one.removeprefix("sha256:").startswith(start)]
     if len(matches) == 1:
-        return matches[0]
+        served = kept[matches[0]]
+        is_alike = served.store == cache.store_name(source, library.settings.limits)  # Else its digest may differ.
+        return Pin(served.revision, served.pin if is_alike else "")
     if source.location.kind == "git" and is_commit_id(start):
-        return start
+        return Pin(start, "")
     raise UsageError(
         f"{typed!r} is no revision of {source.name}. Give one from `skillpack history`, or a full commit id."
     )
 
 
-def _apply(settings: Settings, wanted: list[tuple[Source, str]], *, offline: bool) -> list[Pinned]:
+def _apply(settings: Settings, wanted: list[tuple[Source, Pin]], *, offline: bool) -> list[Pinned]:
     """Nothing is written until every revision has been read and has passed its source's checks."""
     made = []
-    for source, revision in wanted:
-        served = _check(source._replace(pin=Pin(revision, ""), problem=""), settings, offline)
-        made.append(Pinned(source, served, revision != _latest(source, settings)))
+    for source, held_at in wanted:
+        served = _check(source._replace(pin=held_at, problem=""), settings, offline)
+        made.append(Pinned(source, served, served.revision != _latest(source, settings)))
     with _editing(settings) as entries:
         for source, served, _ in made:
-            entries[source.name] = lock.entry_for(source, Pin(served.revision, served.pin), settings.lock_path)
+            entries[source.name] = lock.entry_for(source, _pin_for(served), settings.lock_path)
     return made
 
 

@@ -44,6 +44,13 @@ class Publisher:
         assert store
         return self._catalogs.setdefault((id(store), served.catalog), Catalog(store, served.catalog))
 
+    def has(self, shares: Iterable[Share]) -> bool:
+        """Whether a kept snapshot can still be read. It goes with a store that is damaged or deleted."""
+        try:
+            return all(self.catalog(one.served).store.has(bytes.fromhex(one.served.catalog)) for one in shares)
+        except DamagedError:
+            return False
+
     def view_of(self, shares: Iterable[Share]) -> View:
         shares = list(shares)
         parts = [Part(share.name, share.key, self.catalog(share.served)) for share in shares]

@@ -29,6 +29,11 @@ def record_key(version: str) -> bytes:
     return b"record " + version.encode()
 
 
+def stand_in_id(revision: str, digest: str) -> str:
+    """For a repacked archive that passes for a pinned revision. It does so for that pin, and for nobody else."""
+    return f"{revision} {digest}"
+
+
 class Store:
     """Objects are written in the order in which they were put, so a writer that dies leaves no gap behind it."""
 
@@ -96,6 +101,11 @@ class Store:
         for (data,) in self.database.query("SELECT data FROM notes WHERE name = ?", [name]):
             return self._decode(cache.unseal(data, self.database.path), kind)
         return None
+
+    def first_seen(self, revision: str) -> float:
+        """When a revision, or a stand-in for it, came into this store."""
+        query = "SELECT min(written_at) FROM notes WHERE instr(revision, ?) = 1"
+        return float(self.database.query(query, [revision])[0][0] or time.time())
 
     def _decode(self, data: bytes, kind: type[_T]) -> _T:
         try:

@@ -20,7 +20,7 @@ from skillpack.hashing import fingerprint
 from skillpack.snapshots.catalog import Manifest
 from skillpack.snapshots.jobs import Job, Outcome
 from skillpack.snapshots.states import Served
-from skillpack.snapshots.store import Store, locked
+from skillpack.snapshots.store import Store, locked, stand_in_id
 from sources.adapter import Revision
 from sources.adapters import adapter_for
 from sources.errors import FileError, SourceError
@@ -77,18 +77,18 @@ class Sync:
         return self._serve(revision, synced_at)
 
     def _serve(self, revision: Revision, synced_at: float) -> Outcome:
-        shown = revision.id.removeprefix("sha256:")[:12]
+        served_as = self._source.pin.revision if self._source.pin else revision.id
+        shown = served_as.removeprefix("sha256:")[:12]
         try:
             pin = self._check_pin(revision)
-            if self._source.allowed_signers is not None and revision.id != self._job.serving:
-                self._adapter.check_signature(revision, self._source.allowed_signers)
+            self._check_signature(revision)
             built = self._build(revision)
             if self._source.gate and built.first_error:
                 raise SourceError(f"gate: strict found an error at {built.first_error}. Run skillpack doctor on it")
         except SourceError as error:
-            return Outcome(error=f"revision {shown} was refused: {error}", refused=revision.id)
-        watch = self._adapter.folders()
-        return Outcome(built.served._replace(pin=pin), synced_at, busy=built.busy, watch=watch)
+            return Outcome(error=f"revision {shown} was refused: {error}", refused=served_as)
+        served = built.served._replace(revision=served_as, pin=pin) if pin else built.served
+        return Outcome(served, synced_at, busy=built.busy, watch=self._adapter.folders())
 
     def _wanted(self) -> str:
         """The one revision that will do, if there is one."""
@@ -102,11 +102,22 @@ class Sync:
     def _cached(self, revision: str) -> Revision | None:
         return self._store.note(f"revision {revision}", Revision)
 
+    def _at_hand(self, wanted: str) -> Revision | None:
+        """The wanted revision, unless the host has to be asked."""
+        pin = self._source.pin
+        revision = self._cached(wanted) or (self._cached(stand_in_id(*pin)) if pin else None)
+        if revision and not self._job.offline:
+            try:
+                self._check_signature(revision)
+            except SourceError:  # It may have come by another ref, without this one's signed tag.
+                return None
+        return revision
+
     def _obtain(self) -> tuple[Revision, float]:
         started, wanted = time.time(), self._wanted()
         if self._is_folder:
             return self._adapter.fetch(None), started
-        if wanted and (revision := self._cached(wanted)):
+        if wanted and (revision := self._at_hand(wanted)):
             return revision, started
         if self._job.offline and (self._place.is_remote or self._job.recall):
             if wanted or not (head := self._head()):
@@ -114,7 +125,7 @@ class Sync:
             return head.revision, head.checked_at
         with locked(self._store.folder, "fetch"):
             head = self._head()
-            if wanted and (revision := self._cached(wanted)):
+            if wanted and (revision := self._at_hand(wanted)):
                 return revision, started
             # An answer that is dated after now is from before the clock was put back.
             is_recent = head and 0 < self._job.reuse_after < head.checked_at <= time.time()
@@ -126,18 +137,29 @@ class Sync:
         revision = self._adapter.fetch(head.revision if head else None, wanted)
         if wanted and revision.id != wanted:
             # A forge's archive of one commit changes its bytes over time, so its content decides.
-            if not self._source.pin or self._content_digest(revision) != self._source.pin.digest:
+            pin, links_out = self._source.pin, self._place.path and self._source.reading.link_roots
+            if not pin or links_out or self._place.kind == "git" or self._content_digest(revision) != pin.digest:
                 raise SourceError(
                     f"its content no longer matches the pinned revision {wanted}, which is not in this cache: "
                     f"publish that content again, or run `skillpack unpin {self._source.name}`"
                 )
-            revision = revision._replace(id=wanted)
+            revision = revision._replace(id=stand_in_id(*pin))
         if not head or revision != head.revision:
-            self._store.write_notes({f"revision {revision.id}": revision}, revision=revision.id)
+            # Several refs may lead to one commit, each by a tag of its own.
+            parts = (*known.parts, *revision.parts) if (known := self._cached(revision.id)) else revision.parts
+            whole = revision._replace(parts=tuple(dict.fromkeys(parts)))
+            self._store.write_notes({f"revision {revision.id}": whole}, revision=revision.id)
         # A sweep spares every head, so a pin gets one of its own until it is served.
         name = f"{self._head_name} pinned" if self._source.pin else self._head_name
         self._store.write_notes({name: Head(revision, time.time(), self._asker)}, revision=revision.id)
         return revision
+
+    def _check_signature(self, revision: Revision) -> None:
+        if self._source.allowed_signers is not None and revision.id != self._job.serving:
+            # A pasted address has a store to itself, and so no other ref's tags.
+            labels = "commit", self._place.ref, f"refs/tags/{self._place.ref}"
+            own = tuple(part for part in revision.parts if part[0] in labels or self._place.pasted)
+            self._adapter.check_signature(revision._replace(parts=own), self._source.allowed_signers)
 
     def _check_pin(self, revision: Revision) -> str:
         if not self._source.pin:

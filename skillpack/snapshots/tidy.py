@@ -15,7 +15,7 @@ from skillpack.snapshots.history import UNUSED_SECONDS, History
 from skillpack.snapshots.jobs import Job
 from skillpack.snapshots.ledger import Ledger
 from skillpack.snapshots.search.index import Document, prune_index, update_index
-from skillpack.snapshots.store import Store, locked, record_key
+from skillpack.snapshots.store import Store, locked, record_key, stand_in_id
 from sources.adapter import Revision
 from sources.objects import reachable
 
@@ -65,6 +65,7 @@ def _sweep(store: Store, ledger: Ledger, current: str) -> None:
             locks.enter_context(locked(store.folder, activity, timeout=_LOCK_SECONDS))
         served, versions = History(ledger).needed(store.name)
         catalogs, revisions = {current, *(one.catalog for one in served)}, {one.revision for one in served}
+        revisions.update(stand_in_id(one.revision, one.pin) for one in served)
         for revision, catalog in _sweep_notes(store, revisions, catalogs):
             revisions.add(revision)
             catalogs.add(catalog)

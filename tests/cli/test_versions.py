@@ -250,3 +250,9 @@ def test_only_commits_and_tags_signed_by_allowed_keys_are_served(product, host, 
     assert server.session().names() == ["a"]
     write(product.home, {"signers": "# Every key is revoked.\n"})
     until(lambda: "refused" in text(server.session().call("list_skills")) and not server.session().names())
+
+
+def test_a_rollback_starts_from_the_lock_file_even_where_no_sync_has_seen_it(product, pushed, tmp_path):
+    _, config, revisions = pushed
+    product.run("pin", "org", revisions[1], config, "--cache-dir", tmp_path / "elsewhere")
+    assert product.json("rollback", "org", config)["pinned"][0]["revision"] == revisions[0]
