@@ -33,6 +33,7 @@ class Document:
     diagnostics: list[Diagnostic] = field(default_factory=list)
     repaired: bool = False
     """Whether a strict client would read the file's own bytes differently from `fields`."""
+    keep_digits: bool = False
 
     def text(self, key: str) -> str:
         """A field as its author typed it, whichever type YAML gave it."""
@@ -67,7 +68,7 @@ def is_yes(value: object) -> bool:
     return str(value).strip().lower() in ("true", "yes", "on", "1")
 
 
-def read(path: str, data: bytes, limits: Limits) -> Document:
+def read(path: str, data: bytes, limits: Limits, *, keep_digits: bool = False) -> Document:
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
@@ -77,7 +78,7 @@ def read(path: str, data: bytes, limits: Limits) -> Document:
         raise FileError("not-utf8", "the file is not UTF-8 (it holds NUL bytes)", "Save it as UTF-8.")
     if not text.strip():
         raise FileError("empty-file", "the file is empty", "Write it, or delete it.")
-    document = Document(path, text)
+    document = Document(path, text, keep_digits=keep_digits)
     if opening := _OPENING.match(text):
         _read_header(document, opening, limits)
     elif (comment := _COMMENT_ABOVE.match(text, 0, 4096)) and (opening := _OPENING.match(text, comment.end())):
@@ -116,7 +117,7 @@ def _read_header(document: Document, opening: re.Match[str], limits: Limits) -> 
 
 def _read_fields(document: Document, limits: Limits) -> None:
     try:
-        parser = yaml12.Parser("---\n" + document.header, limits)
+        parser = yaml12.Parser("---\n" + document.header, limits, keep_digits=document.keep_digits)
         document.fields, document.as_typed = parser.mapping(), parser.as_typed
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
@@ -146,7 +147,7 @@ def _read_key_by_key(document: Document, limits: Limits) -> list[str]:
     broken = []
     for key, chunk in _chunks(document.header):
         try:
-            parser = yaml12.Parser(f"{key}:{chunk}".expandtabs(2), limits)
+            parser = yaml12.Parser(f"{key}:{chunk}".expandtabs(2), limits, keep_digits=document.keep_digits)
             document.fields[key] = parser.mapping()[key]
             document.as_typed |= parser.as_typed
         except (yaml.YAMLError, KeyError):

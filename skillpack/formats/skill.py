@@ -43,7 +43,8 @@ def read_skill(path: str, data: bytes, folder: str, limits: Limits, *, at_root: 
     description = _settle_description(document, name)
     _check_optional_fields(document, strict)
     if document.repaired:
-        rest = {key: value for key, value in document.fields.items() if key not in ("name", "description")}
+        typed = frontmatter.read(path, data, limits, keep_digits=True).fields  # They are about to be written anew.
+        rest = {key: value for key, value in typed.items() if key not in ("name", "description")}
         document.fields = {"name": name, "description": description, **rest}
         header = f"---\n{yaml12.dump(document.fields)}"
         if len(header) > limits.frontmatter_size:

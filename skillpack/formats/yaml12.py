@@ -34,7 +34,9 @@ def with_plain_spaces(text: str) -> str:
 class Parser:
     """Reads one mapping. `portable` stays true while every client would read it the same way."""
 
-    def __init__(self, text: str, limits: Limits) -> None:
+    def __init__(self, text: str, limits: Limits, *, keep_digits: bool = False) -> None:
+        """With `keep_digits`, a number that would be written back another way, as 1.10 would, stays text."""
+        self._keep_digits = keep_digits
         self.portable = True
         self.as_typed: dict[str, str] = {}
         """The text of each top-level scalar, before it was given a type."""
@@ -70,6 +72,8 @@ class Parser:
         if isinstance(event, yaml.ScalarEvent):
             self._grow(len(event.value) or 1, 0)
             value, height = event.value if event.style else self._typed(event.value), 0
+            if self._keep_digits and type(value) in (int, float) and str(value) != event.value:
+                value = event.value
         else:
             self._grow(1, depth)
             value, height = self._collection(isinstance(event, yaml.MappingStartEvent), depth)

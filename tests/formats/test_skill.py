@@ -140,3 +140,11 @@ def test_whatever_is_served_passes_the_clients_check_and_needs_no_second_repair(
         assert error.code in ("not-utf8", "frontmatter-too-large")
     else:
         assert parse(parsed.data).data == parsed.data
+
+
+@pytest.mark.parametrize("fault", ["name: Tax Helper\ndescription: Helps.", "description: Use when: asked"])
+def test_a_repair_changes_no_numbers_digits(fault):
+    fields = parse(
+        f"---\n{fault}\nversion: 1.10\nmetadata: {{zip: 00501, retries: 3, share: 0.5}}\n---\n"
+    ).document.fields
+    assert (fields["version"], fields["metadata"]) == ("1.10", {"zip": "00501", "retries": 3, "share": 0.5})
