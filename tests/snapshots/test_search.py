@@ -340,3 +340,17 @@ def test_a_writer_does_not_copy_damage_into_a_new_segment(new_source):
 def test_the_schema_is_imported_without_the_stemmer():
     code = "import sys, skillpack.snapshots.search.index; assert 'Stemmer' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True, cwd=Path(__file__).parents[2])
+
+
+@pytest.mark.parametrize("query", ["CI/CD", "/ci-cd", "CiCd", "ci_cd/"])
+def test_a_name_comes_first_with_any_separators_or_none(searcher_of, query):
+    rival = skill("cicd-pro", "CI/CD for CI/CD people, or CICD.", "# CI/CD\nCICD")
+    assert searcher_of(by_name(skill("ci-cd", "Pipelines."), rival)).search(query)[0] == "ci-cd"
+
+
+def test_a_name_with_symbols_is_not_taken_for_its_bare_letters(searcher_of):
+    names = ("c", "cpp", "csharp", "cats", "net", "dotnet", "asp-net", "asp-net-pro", "a-b", "ab")
+    searcher = searcher_of({name: skill(name, "ASP.NET." if name == "asp-net-pro" else "Helps.") for name in names})
+    for symbols, letters in ("C++", "cpp"), ("c#", "csharp"), (".NET", "dotnet"):
+        assert searcher.search(symbols) == searcher.search(letters)
+    assert [searcher.search(query)[0] for query in ("ASP.NET", "A B", "AB")] == ["asp-net", "a-b", "ab"]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from skillpack.snapshots.search.words import fold
+from skillpack.snapshots.search.words import fold, without_symbols
 
 _SEPARATORS = re.compile(r"(?:[^\w/]|_)+")
 _ABBREVIATION = re.compile(r"[a-z][a-z0-9]{2,39}")
@@ -16,10 +16,18 @@ class Names:
         self._names = sorted(names)
         # One string, with a line for each name, is small and can be scanned without a Python loop.
         self._lines = "\n".join(["", *map(_key, self._names), ""]).encode()
+        self._joined_lines = self._lines.translate(None, b"-/")
 
     def exact(self, query: str) -> list[str]:
         """The skill of this name, whatever its case, accents and separators."""
-        return sorted(self._around(b"\n", query, b"\n"), key=lambda name: name != query)
+        keys = [_query_key(query)]
+        if "-" in (plain := _key(query)):  # `ASP.NET` is asp-net too, but `C#` is not c.
+            keys.append(plain)
+        for key in keys:
+            line = f"\n{key}\n".encode().translate(None, b"-/")
+            if found := list(self._at(self._joined_lines, _offsets(self._joined_lines, line))):
+                return sorted(found, key=lambda name: (name != query, _key(name) != key))
+        return []
 
     def copies(self, query: str) -> Iterator[str]:
         """The skills that lost this name to another."""
@@ -38,22 +46,17 @@ class Names:
         else:
             pattern = f"{first}(?<=[-\n/]{first})" + "".join(f"[^{letter}/\n]*+{letter}" for letter in rest) + ".*"
         offsets = (match.start() for match in re.finditer(pattern.encode(), self._lines))
-        bases = {name: _key(base_name(name)) for name in islice(self._at(offsets), _MOST_CANDIDATES)}
+        bases = {name: _key(base_name(name)) for name in islice(self._at(self._lines, offsets), _MOST_CANDIDATES)}
         return {name: len(word) / len(base) for name, base in bases.items() if _shortens(word, base.split("-"))}
 
     def _around(self, before: bytes, query: str, after: bytes) -> Iterator[str]:
-        key = _key(query).encode()
-        return self._at(self._offsets(before + key + after) if key else ())
+        key = _query_key(query).encode()
+        return self._at(self._lines, _offsets(self._lines, before + key + after) if key else ())
 
-    def _offsets(self, text: bytes) -> Iterator[int]:
-        offset = 0
-        while offset := self._lines.find(text, offset) + 1:
-            yield offset
-
-    def _at(self, offsets: Iterable[int]) -> Iterator[str]:
+    def _at(self, lines: bytes, offsets: Iterable[int]) -> Iterator[str]:
         line, counted = -1, 0
         for offset in offsets:
-            line += self._lines.count(b"\n", counted, offset)
+            line += lines.count(b"\n", counted, offset)
             counted = offset
             yield self._names[line]
 
@@ -64,6 +67,16 @@ def base_name(served: str) -> str:
 
 def _key(name: str) -> str:
     return _SEPARATORS.sub("-", fold(name)).strip("-")
+
+
+def _query_key(query: str) -> str:
+    return _key(without_symbols(query).decode())
+
+
+def _offsets(lines: bytes, text: bytes) -> Iterator[int]:
+    offset = 0
+    while offset := lines.find(text, offset) + 1:
+        yield offset
 
 
 def _shortens(word: str, parts: list[str]) -> bool:

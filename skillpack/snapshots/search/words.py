@@ -42,10 +42,15 @@ _stemmer_mutex = threading.Lock()
 
 def chunks(text: str) -> list[str]:
     """A fast first cut, at spaces and ASCII punctuation."""
+    return without_symbols(text).translate(_PUNCTUATION_TO_SPACE).decode().split()
+
+
+def without_symbols(text: str) -> bytes:
+    """With names such as C++ written in letters."""
     data = text.encode(errors="replace")
     for pattern, spelling in _SYMBOLIC_NAMES:
         data = pattern.sub(spelling, data)
-    return data.translate(_PUNCTUATION_TO_SPACE).decode().split()
+    return data
 
 
 def fold(text: str) -> str:
