@@ -191,9 +191,11 @@ class FolderTree(Tree):
 
     def _target(self, link: str) -> str:
         """A link's target, made relative where it lies in the source by whatever way it gets there."""
-        real = os.path.realpath(link)
-        if (real + os.sep).startswith(os.path.join(self.top, "")):
-            return os.path.relpath(real, os.path.dirname(link)).replace(os.sep, "/")
+        folder, name = os.path.split(os.path.join(os.path.dirname(link), os.readlink(link)))
+        # A link that this one leads to is left for the tree to follow, since its name may be `.env`.
+        for real in os.path.normpath(os.path.join(os.path.realpath(folder), name)), os.path.realpath(link):
+            if (real + os.sep).startswith(os.path.join(self.top, "")):
+                return os.path.relpath(real, os.path.dirname(link)).replace(os.sep, "/")
         return real
 
 

@@ -17,7 +17,7 @@ FILES = (FILE, EXECUTABLE)
 _MAX_LINK_HOPS = 40
 _UNSAFE_NAME = re.compile(r"[/\\\x00-\x1f\x7f\ud800-\udfff]|^\.{0,2}$")
 _PRIVATE_NAME = re.compile(r"(?i)\.git|\.envrc|\.env(\.(?!(.*\.)?(example|sample|template|dist)$).*)?")
-_LITTER_NAME = re.compile(r"\.DS_Store|Thumbs\.db|__MACOSX|__pycache__|\._.*|\.#.*|\..*\.sw[a-p]|.*~")
+_LITTER_NAME = re.compile(r"\.DS_Store|Thumbs\.db|__MACOSX|__pycache__|\._.*|\.#.*|#.*#|\..*\.sw[a-p]|.*~")
 
 
 class Entry(NamedTuple):

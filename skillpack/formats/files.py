@@ -41,6 +41,10 @@ def report(error: FileError, path: str) -> Diagnostic:
     return Diagnostic(error.code, _SEVERITIES.get(error.code, "error"), path, str(error), error.fix)
 
 
+def ignored_by_git() -> FileError:
+    return FileError("file-ignored", "git ignores this, so it is left out", "")
+
+
 def read_bytes(tree: Tree, entry: Entry) -> bytes:
     if entry.kind not in FILES:
         raise link_loop() if entry.kind == FOLDER else refusal(entry.kind)
@@ -87,7 +91,7 @@ class Gatherer:
             message = f"links bring in more than {_MAX_THROUGH_LINKS:,} files, or nest too deep; the rest is left out"
             raise FileError("link-limit", message, "Link to smaller folders.")
         if entry.ignored:
-            raise FileError("file-ignored", "git ignores this, so it is left out", "")
+            raise ignored_by_git()
         if self._source.excludes_file(join(self._position, path) + ("/" if entry.kind == FOLDER else "")):
             raise FileError("file-excluded", "the source's settings leave this out", "")
         if len(chain) > 1:

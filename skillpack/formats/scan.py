@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from skillpack.formats import frontmatter
 from skillpack.formats.command import DECLARED
-from skillpack.formats.files import read_bytes, report
+from skillpack.formats.files import ignored_by_git, read_bytes, report
 from skillpack.formats.names import Candidate
 from skillpack.formats.reader import Finding, Reader, Sink
 from skillpack.formats.reading import SKIPPED_FOLDERS, Reading, is_skipped
@@ -28,7 +28,8 @@ class Context(NamedTuple):
     skipped_by: str = ""
     in_skill: bool = False
     in_commands: bool = False
-    linked: bool = False
+    linked: str = ""
+    """The real folder that a link has led to."""
     declared: bool = False
     """Of a file: it is its folder's COMMAND.md."""
 
@@ -47,7 +48,7 @@ class Node(Record):
     children: "dict[str, Node] | None" = None
 
     def holds_for(self, tree: Tree, entry: Entry) -> bool:
-        return self.id == entry.id and (not self.depends or all(tree.answer(ask) == was for ask, was in self.depends))
+        return self.id == _identity(entry) and all(tree.answer(ask) == was for ask, was in self.depends)
 
     def flatten(self) -> Iterator["Node"]:
         pending = [self]
@@ -95,7 +96,7 @@ class Scanner:
             if child.depends:
                 depends.update(pair for pair in child.depends if _is_beyond(pair[0], real))
         found = finding.candidate, tuple(finding.diagnostics), tuple(depends.items())
-        return Node(entry.id, context, files, size, *found, children if fruitful else None)
+        return Node(_identity(entry), context, files, size, *found, children if fruitful else None)
 
     def _count(self, files: int, size: int) -> None:
         self._files.add(files)
@@ -107,6 +108,8 @@ class Scanner:
         if entry.kind == FOLDER:
             return self._folder(real, entry, position, context, previous, children)
         if self._is_command(position, context) and entry.kind in (*FILES, LINK):
+            if entry.ignored and entry.kind != LINK:
+                return Finding(None, [report(ignored_by_git(), position)])
             return self._reader.command(real, entry, position, context.skipped_by, plain=not context.declared)
         try:
             if entry.kind != LINK:
@@ -122,6 +125,8 @@ class Scanner:
     ) -> Finding:
         finding, listing, own_name = Finding(None, []), self._tree.children(entry), name_of(position)
         filename, declared = self.scope.document_name(entry), None
+        if filename and context.in_skill and listing[filename].ignored:
+            filename = None
         if context.in_commands or self._names:
             declared = next((name for name in sorted(listing) if name.lower() == DECLARED.lower()), None)
             filename, declared = (self._marks(name, position, listing, context) for name in (filename, declared))
@@ -140,6 +145,8 @@ class Scanner:
         holds_commands = filename or not inner.in_skill or own_name.startswith(".") or ".claude-plugin" in listing
         earlier = (previous.children if previous else None) or {}
         for name, child in listing.items():
+            if child.ignored and inner.in_skill:
+                continue  # The skill reports it.
             below = inner
             if child.kind in (FOLDER, LINK) and name.lower() == "commands" and holds_commands:
                 below = inner._replace(in_commands=True)
@@ -168,7 +175,7 @@ class Scanner:
 
     def _may_yield(self, entry: Entry, position: str, context: Context) -> bool:
         if entry.kind in FILES or context.in_skill:  # A skill answers for the links in it.
-            return self._is_command(position, context) and not entry.ignored
+            return self._is_command(position, context)
         return entry.kind != PRIVATE
 
     def _is_command(self, position: str, context: Context) -> bool:
@@ -209,11 +216,16 @@ class Scanner:
             return Finding(None, [])
         scope.check_reachable(real)
         scope.bring_in(real, entry)
-        return self._folder(real, entry, position, context._replace(linked=True), previous, children)
+        return self._folder(real, entry, position, context._replace(linked=real), previous, children)
 
 
 def name_of(position: str) -> str:
     return position.rpartition("/")[2].lower()
+
+
+def _identity(entry: Entry) -> bytes:
+    """To git, a link and a file that holds its target have one id."""
+    return b"%d%d%b" % (entry.kind == LINK, entry.ignored, entry.id)
 
 
 def _is_beyond(lookup: Lookup, real: str) -> bool:

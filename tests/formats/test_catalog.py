@@ -267,3 +267,17 @@ def test_an_incremental_read_always_equals_one_from_nothing(tmp_path, seed):
         memo = grown.memo
         digests.add(grown.digest)
     assert len(digests) > 10
+
+
+@pytest.mark.parametrize(
+    ("before", "change"),
+    [
+        ({"commands/a.md": "../v2/text.md"}, {"commands/a.md": Link("../v2/text.md")}),
+        ({"commands": Link("v1/all")}, {"commands": Link("v2/all")}),
+    ],
+    ids=["a file becomes a link of the same bytes", "a link is turned to a folder that looks the same"],
+)
+def test_an_incremental_read_follows_a_link_anew(read, before, change):
+    files = {"v1/text.md": "Old.", "v2/text.md": "New.", **before}
+    files |= dict.fromkeys(["v1/all/a.md", "v2/all/a.md"], Link("../text.md"))
+    assert read(files | change, memo=read(files).result.memo).commands["a"].template == "New."

@@ -209,3 +209,34 @@ def test_a_wrong_folder_or_path_is_a_failure_and_a_folder_without_skills_is_not(
         "out": (f"{folder}#:out", ["not a folder"]),
     }
     expect(product, cases)
+
+
+def test_what_git_ignores_in_a_skill_is_no_skill_or_command_either_and_is_reported(product, tmp_path):
+    files = {
+        **skills("alpha", "installed"),
+        ".gitignore": "out/\nlocal.md\ninstalled/\n",
+        "skills/alpha/out/draft/SKILL.md": skill("draft"),
+        "skills/alpha/out/.claude/commands/draft.md": "Draft.",
+        "skills/alpha/work/.gitignore": "*",
+        "skills/alpha/work/SKILL.md": skill("work"),
+        "commands/local.md": "Local.",
+    }
+    folder = write(tmp_path / "folder", files)
+    listed = product.json("list", folder)
+    assert [one["name"] for one in listed["skills"] + listed["commands"]] == ["alpha", "installed"]
+    left_out = ("skills/alpha/out", "skills/alpha/work/SKILL.md", "commands/local.md")
+    assert codes(product, folder).items() >= dict.fromkeys(left_out, "file-ignored").items()
+    write(folder, {".gitignore": ""})
+    assert [one["name"] for one in product.json("list", folder)["commands"]] == ["draft", "local"]
+
+
+def test_an_env_file_stays_out_as_a_link_and_as_an_editors_copy(product, tmp_path):
+    files = {
+        "alpha/SKILL.md": skill("alpha"),
+        "alpha/#.env#": "secret",
+        "alpha/settings": Link("../.env"),
+        "alpha/absolute": Link(f"{tmp_path}/folder/.env"),
+        ".env": Link("production"),
+        "production": "secret",
+    }
+    assert list(served_files(product, write(tmp_path / "folder", files))) == ["alpha/SKILL.md"]
