@@ -9,7 +9,7 @@ from skillpack.formats.descriptions import shorten
 from skillpack.formats.frontmatter import Document
 from skillpack.formats.records import Argument, Command, Diagnostic, File
 from skillpack.formats.slugs import slug
-from skillpack.formats.templates import ARGUMENTS, unbalanced
+from skillpack.formats.templates import ARGUMENTS, TAG_NAME, unbalanced
 from skillpack.hashing import fingerprint
 from sources.limits import Limits
 
@@ -60,6 +60,9 @@ def _declared_arguments(document: Document) -> tuple[Argument, ...]:
                 "invalid-arguments", "an argument has no name of its own, so it is left out", fix, key="arguments"
             )
             continue
+        if not re.fullmatch(TAG_NAME, name):
+            message = f"no tag can name the argument {name[:80]!r}, so its value is never filled in"
+            document.note("invalid-arguments", message, "Use letters, digits and hyphens.", key="arguments")
         required = frontmatter.is_yes(fields.get("required"))
         arguments[name] = Argument(name, str(fields.get("description") or "").strip(), required)
     return tuple(arguments.values())

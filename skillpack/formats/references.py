@@ -7,7 +7,8 @@ from urllib.parse import unquote
 
 from skillpack.formats.templates import PLUGIN_VARIABLE
 
-_LINK = re.compile(r"\](?:\([ \t]*(?:<([^<>\n]{1,300})>|([^\s()<>]{1,300})(?=[\s)]))|:[ \t]+(\.{1,2}/\S{1,300}))")
+_BARE_TARGET = r"(?:[^\s()<>]|\([^\s()<>]{0,30}\)){1,300}+"
+_LINK = re.compile(r"\](?:\([ \t]*(?:<([^<>\n]{1,300})>|(" + _BARE_TARGET + r")(?=[\s)]))|:[ \t]+(\.{1,2}/\S{1,300}))")
 _UPWARD_PATH = re.compile(r"\.\./[\w./-]{0,300}")
 _PLUGIN_PATH = re.compile(rf"(?:{PLUGIN_VARIABLE})\"?/([\w./-]{{0,300}})")
 _PLACEHOLDERS = ("url", "link", "href", "path", "...")

@@ -233,8 +233,8 @@ def _is_beyond(lookup: Lookup, real: str) -> bool:
 
 
 def _stray(path: str) -> Diagnostic:
-    message = "skipped, because it is not under a folder named commands"
-    return Diagnostic("stray-command", "info", path, message, "Move its folder into one, or pass --commands-dir.")
+    message = "skipped, because it is not under a folder named commands, or is in another command's folder"
+    return Diagnostic("stray-command", "info", path, message, "Move it to commands/NAME, or pass --commands-dir.")
 
 
 def _keep_previous(previous: Node | None, position: str, file: str) -> Finding:

@@ -8,7 +8,8 @@ from skillpack.errors import UsageError
 from skillpack.formats.records import Command
 
 ARGUMENTS = "arguments"
-_TAG = re.compile(r"\{\{[ \t]*(?:#if[ \t]+(?P<condition>[\w.-]+)|(?P<end>/if)|(?P<value>\w[\w.-]*))[ \t]*\}\}")
+TAG_NAME = r"\w[\w.-]*"
+_TAG = re.compile(rf"\{{\{{[ \t]*(?:#if[ \t]+(?P<condition>[\w.-]+)|(?P<end>/if)|(?P<value>{TAG_NAME}))[ \t]*\}}\}}")
 _FOLDER_VARIABLE = r"\$?\{baseDir\}|\$\{CLAUDE_SKILL_DIR\}|\$CLAUDE_SKILL_DIR\b"
 PLUGIN_VARIABLE = r"\$\{CLAUDE_PLUGIN_ROOT\}|\$CLAUDE_PLUGIN_ROOT\b"
 

@@ -212,3 +212,15 @@ def test_frontmatter_is_found_below_a_licence_notice(read):
 
 def test_the_folder_variable_may_be_written_as_a_shell_would():
     assert fill_folders("${baseDir}/a {baseDir}/b", "/skill", "skill", ".") == "/skill/a /skill/b"
+
+
+def test_a_link_may_hold_brackets(read):
+    text = "[a](../docs/plan(1).md), ([b](../docs/b.md)) and [c](gone(2).md)"
+    found = read({"a/SKILL.md": skill("a", text), "docs/plan(1).md": "Plan.", "docs/b.md": "B."})
+    assert list(found.files("a")) == ["SKILL.md", "../docs/b.md", "../docs/plan(1).md"]
+    assert found.codes == [("broken-link", "a/SKILL.md")]
+
+
+def test_an_argument_that_no_tag_can_name_is_reported(read):
+    found = read({"commands/a/COMMAND.md": DECLARED.format("a").replace("target", "file name")})
+    assert found.codes == [("invalid-arguments", "commands/a/COMMAND.md")]
