@@ -138,6 +138,6 @@ def _usable(key_set: dict[str, Any]) -> list[Key]:
 
 
 def _verifies(entry: dict[str, Any]) -> bool:
-    """With its private part, `d`, published, anyone could sign."""
-    is_meant_to = entry.get("use", "sig") == "sig" and "verify" in entry.get("key_ops", ["verify"])
+    """With its private part, `d`, published, anyone could sign. .NET writes `key_ops` that were never set as []."""
+    is_meant_to = entry.get("use", "sig") == "sig" and "verify" in (entry.get("key_ops") or ["verify"])
     return is_meant_to and entry.get("kty") in KEY_TYPES.values() and "d" not in entry

@@ -54,7 +54,10 @@ def test_a_client_is_led_to_the_issuer_and_only_that_issuers_valid_tokens_get_in
         ECAlgorithm.to_jwk(exposed, as_dict=True) | {"kid": "exposed"},
         ECAlgorithm.to_jwk(for_wrapping.public_key(), as_dict=True) | {"kid": "wrapping", "key_ops": ["wrapKey"]},
     ]
-    issuer.publish(*published, "short", also=[shared, *unfit, {"kty": "RSA", "n": 5}, {"key_ops": 5}, "nonsense"])
+    unset = ECAlgorithm.to_jwk(issuer.keys[issuer.new_key("unset")][0].public_key(), as_dict=True)
+    unset |= {"kid": "unset", "use": "sig", "key_ops": [], "x5c": []}  # As .NET writes a key.
+    odd = [{"kty": "RSA", "n": 5}, {"key_ops": 5}, "nonsense"]
+    issuer.publish(*published, "short", also=[shared, *unfit, *odd, unset])
     server = product.serve(configure(product, issuer.settings | {"admin_groups": ["ops"]}), env=KEYS)
 
     challenge = server.http.post("/mcp", json={})
@@ -69,7 +72,7 @@ def test_a_client_is_led_to_the_issuer_and_only_that_issuers_valid_tokens_get_in
     assert server.get("/mcp", params={"access_token": issuer.token()}).status_code == 401
     assert not host.requests
 
-    for key in published:
+    for key in (*published, "unset"):
         assert server.session(token=issuer.token(key)).names() == ["plain"]
     for kind in (None, "at+jwt", "application/AT+JWT", "application/okta-internal-at+jwt"):
         assert answer(server, issuer.token(kind=kind, typ="Bearer", token_use="access")) == 200, kind
