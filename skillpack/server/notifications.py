@@ -79,7 +79,7 @@ class Notifier:
 
     async def remember(self, call: Call, event: ServerEvent) -> None:
         """The caller is being given this list, and may start to listen only after a swap has changed it."""
-        mark, key = await self._mark(call, event), _list_of(call, event)
+        mark, key = await self._mark(call, event), _list_of(call.caller, event)
         if (earlier := self._given.get(key)) is None or earlier.mark != mark:
             self._given[key] = Given(mark, self._service.swapped_at if earlier else -math.inf)
 
@@ -102,6 +102,8 @@ class Notifier:
         with suppress(CacheError):
             known = await self._take(Call(service.library, ticket, since), addresses)
         del since  # It would keep its whole catalog in memory.
+        if is_late:
+            known = {event: mark for event, mark in known.items() if not self._may_have_missed(ticket, event, mark)}
         while True:
             if ear:
                 ticket = await ear.listener()
@@ -110,21 +112,19 @@ class Notifier:
                 return
             if token := _token(ticket, snapshot):  # Its groups may have been edited.
                 ticket = Ticket(Caller(token.name, frozenset(token.groups), token.admin))
-            stamp, before, call = snapshot.stamp, known, Call(service.library, ticket, snapshot)
+            stamp, before = snapshot.stamp, known
             with suppress(CacheError):
-                known = await self._take(call, addresses)
-            missed = {event for event, mark in known.items() if is_late and self._may_have_missed(call, event, mark)}
-            del snapshot, call
+                known = await self._take(Call(service.library, ticket, snapshot), addresses)
+            del snapshot
             for event, mark in known.items():
-                if mark != before.get(event) or event in missed:
+                if mark != before.get(event):
                     await send(event)
-            is_late = False
             await service.next_swap(stamp)
 
-    def _may_have_missed(self, call: Call, event: ServerEvent, mark: object) -> bool:
-        if (given := self._given.get(_list_of(call, event))) is None:
+    def _may_have_missed(self, ticket: Ticket, event: ServerEvent, mark: object) -> bool:
+        if (given := self._given.get(_list_of(ticket.caller, event))) is None:
             return False
-        if call.ticket.local:
+        if ticket.local:
             return given.mark != mark
         # Over HTTP nothing tells one client from another, so all who come soon after the change hear of it.
         changed_at = given.since if given.mark == mark else self._service.swapped_at
@@ -135,7 +135,7 @@ class Notifier:
         return marks | {ResourceUpdated(address): _digest(call, address) for address in addresses}
 
     async def _mark(self, call: Call, event: ServerEvent) -> int:
-        key = call.snapshot.stamp, _list_of(call, event)
+        key = call.snapshot.stamp, _list_of(call.caller, event)
         if (mark := self._marks.get(key)) is None:
             if isinstance(event, ToolsListChanged):
                 toolset = self._service.toolset(call)
@@ -148,8 +148,8 @@ class Notifier:
         return mark
 
 
-def _list_of(call: Call, event: ServerEvent) -> object:
-    return event, call.caller.groups, call.caller.admin
+def _list_of(caller: Caller, event: ServerEvent) -> object:
+    return event, caller.groups, caller.admin
 
 
 def _token(ticket: Ticket, snapshot: Snapshot) -> Token | None:

@@ -67,7 +67,7 @@ class Wire:
         self._doubtful: deque[object] = deque(maxlen=_MOST_DOUBTFUL)
         """Ids that were cancelled or used twice at once: a reply with one may be to an earlier request."""
         self._echoed: dict[str, str] = {}
-        """For each method, the stamp at which the SDK last saw it."""
+        """For each method whose last request to the SDK was an echo, the stamp at the time."""
         self._backlog: list[bytes | None] = []
         self._forward: Callable[[bytes | None], object] = self._backlog.append
         self._mutex = threading.Lock()
@@ -137,6 +137,7 @@ class Wire:
             self.needs_sdk.set()
         if request.id in self._asked:
             self._doubtful.append(request.id)
+        self._echoed.pop(request.method, None)  # A revert may bring that stamp back.
         self._asked[request.id] = Asked(request, Ticket(OWNER, local=True), context, at)
         return self._pass_on(line)
 

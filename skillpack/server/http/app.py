@@ -1,11 +1,13 @@
 """One way in for every request: the gate, then `/mcp` or the other routes."""
 
 import asyncio
+import logging
 import socket
 from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
+import anyio
 import uvicorn
 from starlette.types import Receive, Scope, Send
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
@@ -87,10 +89,17 @@ class _Server(uvicorn.Server):
         return nullcontext()  # The command handles them, alike for both transports.
 
 
+def _is_fault(record: logging.LogRecord) -> bool:
+    """A request that a shutdown or its session's end cuts short is none. uvicorn says how many it has cancelled."""
+    return not (record.exc_info and isinstance(record.exc_info[1], asyncio.CancelledError | anyio.ClosedResourceError))
+
+
 async def serve_http(app: App, service: Service, listener: socket.socket, stop: asyncio.Event) -> None:
     """Until `stop` is set."""
     from sse_starlette.sse import AppStatus
 
+    for name in ("uvicorn.error", "mcp.server.streamable_http"):
+        logging.getLogger(name).addFilter(_is_fault)
     config = uvicorn.Config(
         app,
         http=_Protocol,
