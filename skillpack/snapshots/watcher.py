@@ -39,8 +39,14 @@ class Watcher:
             )
             # The first round also covers what changed between the sync and the start of the watch.
             for number, changes in enumerate(events):
+                if any((watchfiles.Change.deleted, folder) in changes for folder in self.folders):
+                    raise FileNotFoundError
                 if changes or not number:
                     self._changed()
+        except FileNotFoundError:
+            # A watch dies with its folder, and a new folder may have the same inode. The next sync starts another.
+            self.folders = ()
+            self._changed()
         except (OSError, RuntimeError) as error:
             logger.warning("cannot watch %s (%s), so edits show at the next poll", self.folders[0], error)
-        self.folders = ()
+            self.folders = ()

@@ -72,7 +72,7 @@ def test_a_request_that_is_cut_short_by_its_sessions_end_or_a_shutdown_logs_no_t
 
 
 def test_a_client_that_disconnects_cancels_its_request(product, tmp_path):
-    script = "import json, os, signal, sys\nos.symlink(str(os.getpid()), json.loads(sys.argv[1])['to'])\nsignal.pause()"
+    script = "import json, os, sys, time\nos.symlink(str(os.getpid()), json.loads(sys.argv[1])['to'])\ntime.sleep(300)"
     folder = write(tmp_path / "source", {"slow/SKILL.md": skill("slow"), "slow/scripts/wait.py": script})
     source = {"url": folder, "run_scripts": "unsandboxed", "scripts": {"python": sys.executable, "timeout": 300}}
     server = product.serve(product.config({"sources": [source]}))

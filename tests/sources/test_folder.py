@@ -146,6 +146,18 @@ def test_a_file_that_is_held_open_is_not_published_half_written(product, tmp_pat
     until(lambda: "Second half." in session.activate("alpha"))
 
 
+def test_a_folder_that_is_deleted_and_made_again_is_still_watched(product, tmp_path):
+    folder = write(tmp_path / "built", skills("first"))
+    session = product.serve(folder, *NO_POLL).session()
+    for name in ("second", "third"):
+        shutil.rmtree(folder)
+        write(folder, skills(name))
+        until(lambda: session.names() == [name], name)  # noqa: B023
+        for edit in ("x", "y"):  # The first may still be met by a sync that the deletion started.
+            write(folder, skills(edit))
+            until(lambda: edit in session.names(), edit)  # noqa: B023
+
+
 def test_flipped_links_are_followed_for_git_sync_and_kubernetes(product, tmp_path):
     def volume(stamp, name):
         return {f"{stamp}/{name}/SKILL.md": skill(name), name: Link(f"..data/{name}")}
