@@ -115,7 +115,7 @@ def value_of(typed: object, schema: Schema) -> Any:
     """A default as a value of its type. Raises ValueError where it is none, or could be read in two ways."""
     for option in schema.get("anyOf", ()):
         try:
-            return value_of(typed, option)
+            return value_of(typed, option | ({"enum": schema["enum"]} if "enum" in schema else {}))
         except ValueError:
             continue
     kind, value = schema.get("type"), typed

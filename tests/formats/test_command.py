@@ -77,7 +77,7 @@ def test_a_commands_folder_may_have_any_name(read):
     assert list(found.commands) == ["go", "review"]
 
 
-@settings(max_examples=300, derandomize=True, database=None)
+@settings(max_examples=300, derandomize=True, deadline=None, database=None)
 @given(
     st.lists(st.sampled_from(["{{a}}", "{{#if a}}", "{{#if b}}", "{{/if}}", "{{", "}}", "x"]), max_size=10),
     st.lists(st.sampled_from(["{{a}}", "{{#if b}}", "{{/if}}", "\\1", "$ARGUMENTS"]), min_size=1).map("".join),

@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
@@ -238,7 +238,8 @@ VALUE = st.recursive(
 )
 
 
-@settings(deadline=None, max_examples=200, database=None)
+@settings(deadline=None, max_examples=200, derandomize=True, database=None)
+@example([], {"a": {"default": [None], "enum": [False]}})
 @given(st.lists(st.tuples(CELL, CELL), max_size=4), VALUE)
 def test_any_document_gives_a_valid_schema_whose_defaults_fit(rows, value):
     table = "".join(f"| p{index} | {typed} | no | {default} | x |\n" for index, (typed, default) in enumerate(rows))
