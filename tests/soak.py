@@ -82,14 +82,17 @@ def soak(folder, minutes):
         host.close()
     print(f"{sum(counts):,} replies, {len(faults)} wrong;", {kind: events.count(kind) for kind in sorted(set(events))})
     samples = list(filter(None, samples))
-    quarters = [samples[len(samples) * part // 4 : len(samples) * (part + 1) // 4] for part in range(4)]
-    medians = [[statistics.median(column) for column in zip(*quarter, strict=True)] for quarter in quarters]
-    for name, values in zip(
-        ("MB", "open files", "threads", "children", "cache KB"), zip(*medians, strict=True), strict=True
-    ):
-        print(f"{name}, by quarter: {values}")
-        # The cache keeps each version that a reader was given for an hour, so it grows for that long.
-        assert name == "cache KB" or values[3] <= values[1] * 1.05 + 2, f"{name} grew"
+    tenths = [samples[len(samples) * part // 10 : len(samples) * (part + 1) // 10] for part in range(10)]
+    medians = [[statistics.median(column) for column in zip(*tenth, strict=True)] for tenth in tenths]
+    figures = dict(
+        zip(("MB", "open files", "threads", "children", "cache KB"), zip(*medians, strict=True), strict=True)
+    )
+    for name, values in figures.items():
+        print(f"{name}, by tenth: {values}")
+    # The cache keeps each version that a reader was given for an hour, so it follows the last hour's pushes.
+    del figures["cache KB"]
+    for name, values in figures.items():
+        assert statistics.median(values[7:]) <= statistics.median(values[2:5]) * 1.05 + 2, f"{name} grew"
     assert not faults, faults[0]
 
 

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import select
 import signal
 import subprocess
@@ -18,7 +19,7 @@ from skillpack.snapshots import keeper, lookup
 from skillpack.snapshots.jobs import Outcome, Worker
 from skillpack.snapshots.ledger import Ledger, open_ledger
 from skillpack.snapshots.library import Library
-from tests.support.product import PATIENCE, Session, until
+from tests.support.product import PATIENCE, Session, text, until, version_in
 from tests.support.trees import skill, skills, write
 
 CLOCK = """
@@ -71,6 +72,26 @@ def test_a_machine_that_wakes_from_sleep_syncs_at_once(product, host, tmp_path):
     revision = repo.commit(skills("beta"))
     clock.set(86400)
     server.wait_for_revision(revision)
+
+
+def test_a_version_and_its_folder_are_kept_for_an_hour_and_then_given_back(product, host, tmp_path):
+    clock, repo = Clock(tmp_path / "clock"), host.repo(files=skills("alpha") | {"skills/alpha/run.sh": "echo 0"})
+    config = product.config({"poll": 0.05, "history": {"keep": 1}, "sources": [repo.url]})
+    session = product.stdio(config, env=clock.env).open()
+    activated = session.activate("alpha")
+    folder = re.search('directory="([^"]+)"', activated)[1]
+
+    def read_after_a_push(seconds):
+        clock.set(seconds)
+        repo.commit({"skills/alpha/run.sh": f"echo at {seconds}"})
+        until(lambda: text(session.call("read_resource", name="alpha", path="run.sh")) == f"echo at {seconds}")
+        return session.call("read_resource", name="alpha", path="run.sh", version=version_in(activated))
+
+    assert [text(read_after_a_push(seconds)) for seconds in (0, 1, 3400)] == ["echo 0"] * 3
+    assert os.listdir(folder)
+    assert read_after_a_push(3800)["isError"]
+    later = itertools.count(3801)  # A sweep that meets a fetch is left for the next push.
+    until(lambda: read_after_a_push(next(later)) and not os.path.exists(folder), "the folder to be removed")
 
 
 def test_an_answer_from_before_the_clock_was_put_back_does_not_pass_for_a_new_one(product, host, tmp_path):
