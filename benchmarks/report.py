@@ -18,7 +18,7 @@ _RATES = ("http", "http_session")
 
 
 def seconds(value):
-    return f"{value:.3g} s" if value >= 1 else f"{value * 1000:.3g} ms"
+    return f"{value:.3g} s" if value >= 0.9995 else f"{value * 1000:.3g} ms"
 
 
 def shown(measure, value):

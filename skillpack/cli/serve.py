@@ -48,6 +48,8 @@ def _serve_stdio(load: Callable[[], Settings], flags: Flags) -> None:
     from skillpack.server.streams import StandardStreams
     from skillpack.server.wire import Wire
 
+    # The SDK's HTTP side imports it only if it can, which would cost each agent 3 MB and a tenth of the import's time.
+    sys.modules["uvicorn"] = None  # type: ignore[assignment]
     settings = load()
     if sys.stdin and sys.stdin.isatty():
         print(_AT_A_TERMINAL, file=sys.stderr)

@@ -170,3 +170,11 @@ def test_sighup_syncs_now(product, host):
     server.process.send_signal(signal.SIGHUP)
     server.wait_for_revision(revision)
     assert server.session().names() == ["alpha", "beta"]
+
+
+def test_a_stdio_server_loads_no_http_server(product):
+    session = product.stdio(env={"PYTHONPROFILEIMPORTTIME": "1"}).open()
+    assert "skill_content" in session.activate("markdown-lint")
+    imports = session.process.log.read_text()
+    assert "mcp.server.stdio" in imports
+    assert "uvicorn.config" not in imports
