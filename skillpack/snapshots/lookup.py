@@ -3,7 +3,7 @@
 import time
 from collections.abc import Collection
 
-from skillpack.errors import CacheError, IndexingError, UsageError
+from skillpack.errors import CacheError, DamagedError, IndexingError, UsageError
 from skillpack.snapshots.history import Kept
 from skillpack.snapshots.library import Library
 from skillpack.snapshots.states import snapshot_id
@@ -60,6 +60,9 @@ def search(library: Library, view: View, query: str) -> list[Held]:
         return [view.skills[name] for name in view.searcher.search(query)]
     except NotIndexedError:
         pollers = [(library.pollers.get(part.source), part.catalog.key) for part in view.parts]
+    for part in view.parts:
+        if (stored := part.catalog.store.database).replaced():  # The indexer has found it damaged, or it was deleted.
+            raise DamagedError(stored.path)
     if any(poller and poller.index_failed_at > time.monotonic() - _INDEX_RETRY for poller, _ in pollers):
         raise CacheError("The search index could not be built: the log says why. List the skills without a query.")
     for poller, catalog in pollers:

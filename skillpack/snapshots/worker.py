@@ -77,9 +77,8 @@ def _run(job: Job, progress: Callable[[str], None]) -> Outcome:
         if error.path != path:
             raise
         _discard(path, seen or database.identity(path))
-        if job.tidy:
-            raise
-        return _run_in(root, name, job, progress)
+        # Only a sync can fill it again. Whoever needs it next finds it gone, and asks for one.
+        return Outcome() if job.tidy else _run_in(root, name, job, progress)
 
 
 def _run_in(root: str, name: str, job: Job, progress: Callable[[str], None]) -> Outcome:

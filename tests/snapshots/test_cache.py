@@ -181,6 +181,18 @@ def test_a_stored_value_of_another_shape_counts_as_damage(product, host):
     assert product.names(repo.url) == ["alpha"]
 
 
+@pytest.mark.parametrize("serving", [True, False])
+def test_a_search_waits_for_the_repair_of_damage_that_only_the_indexer_met(product, host, serving):
+    repo = host.repo(files=skills("alpha", "beta"))
+    product.run("list", repo.url)  # It builds no index.
+    with closing(sqlite3.connect(store_file(product))) as store, store:
+        assert store.execute("UPDATE objects SET checksum = 0 WHERE data = ?", [skill("beta").encode()]).rowcount
+    if serving:
+        assert product.stdio(repo.url).open().names(query="alpha") == ["alpha"]
+    else:
+        assert product.json("search", "alpha", repo.url)["skills"][0]["name"] == "alpha"
+
+
 def test_a_write_that_waits_for_another_process_holds_up_no_read(tmp_path):
     ours, theirs = Ledger(str(tmp_path), ""), Ledger(str(tmp_path), "")
     tried = threading.Event()
