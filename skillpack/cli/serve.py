@@ -63,7 +63,7 @@ def _serve_stdio(load: Callable[[], Settings], flags: Flags) -> None:
     if not folders:
         threading.Thread(target=wire.pump, args=(streams,), daemon=True).start()
         wire.needs_sdk.wait(_OPENING_PAUSE)
-        if wire.ended and wire.is_idle():
+        if wire.ended and wire.is_idle() and not wire.has_streams():
             return
     library = _open(settings, ledger, flags, states)
     known = [library.snapshot]

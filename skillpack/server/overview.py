@@ -9,10 +9,12 @@ from skillpack.server.text import clip
 
 _HOW_TO_USE = (
     "This server holds your organisation's Agent Skills: instructions for particular tasks. "
-    "Before you start a task, see whether a skill fits: pick one from the catalog below, or call list_skills with a "
-    "query that describes the task. Then call activate_skill with its name and follow what it returns. "
-    "Read the files that it mentions with read_resource, passing the version that activate_skill gave you."
+    "Before you start a task, call list_skills with a query that describes it. "
+    "If a skill fits, call activate_skill with its name and follow what it returns. "
+    "Read the files that it mentions with read_resource, passing the version that activate_skill gave you. "
+    "A skill in the catalog below needs no search."
 )
+"""The first 247 characters stand alone: Codex shows its model no more, and no tool, until the model asks."""
 _SHORTEST_DESCRIPTION = 40
 _NOTICE_BYTES = 500
 

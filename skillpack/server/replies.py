@@ -11,6 +11,7 @@ _ENVELOPE = {"jsonrpc", "id", "method", "params"}
 _decode, _encode = msgspec.json.Decoder().decode, msgspec.json.Encoder().encode
 _PROTOCOL_META = "io.modelcontextprotocol/"
 _LONGEST_REPEATED_REQUEST = 8192
+_MOST_NESTED = 100  # The SDK refuses JSON that is 200 deep.
 
 
 class Caller(NamedTuple):
@@ -88,12 +89,12 @@ def parse(data: bytes) -> Request | None:
     if type(params) is not dict:
         return Request(id, method, {}, b"")
     plain = message.get("jsonrpc") == "2.0" and _is_plain(id) and _ENVELOPE.issuperset(message)
-    if not plain or len(data) > _LONGEST_REPEATED_REQUEST:
+    if not plain or len(data) > _LONGEST_REPEATED_REQUEST or data.count(b"{") + data.count(b"[") > _MOST_NESTED:
         return Request(id, method, params, b"")
     if type(meta := params.get("_meta")) is dict:
-        # Clients put a progress token or a trace id here, new each time, which no handler reads.
+        # Clients put a progress token, a trace id or their turn's details here, new each time, which no handler reads.
         for key in list(meta):
-            if not key.startswith(_PROTOCOL_META) and _is_plain(meta[key]):
+            if not key.startswith(_PROTOCOL_META) and (key != "progressToken" or _is_plain(meta[key])):
                 del meta[key]
     del message["id"]
     return Request(id, method, params, _encode(message))

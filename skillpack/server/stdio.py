@@ -23,7 +23,7 @@ _REPLY = re.compile(r'\{"jsonrpc":"2\.0","id":(-?\d+|"(?:[^"\\]|\\.)*"),"(?:resu
 class _Pipes:
     """What the SDK's transport takes for standard input and output."""
 
-    def __init__(self, wire: Wire, end_streams: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, wire: Wire, end_streams: Callable[[], None] | None = None) -> None:
         self._wire, self._end_streams = wire, end_streams
         self._lines: asyncio.Queue[bytes | None] = asyncio.Queue()
         self._loop, self._thread = asyncio.get_running_loop(), threading.get_ident()
@@ -51,8 +51,9 @@ class _Pipes:
         while (line := await self._lines.get()) is not None:
             yield line.decode("utf-8", "replace")
         await _until(self._wire.is_idle)  # A script that pipes its requests in still wants the replies.
-        self._end_streams()
-        await _until(lambda: not self._wire.has_streams())  # Each ends with a result, which says that it was meant to.
+        if self._end_streams:
+            self._end_streams()
+            await _until(lambda: not self._wire.has_streams())  # Each ends with a result, to say that it was meant to.
 
     async def write(self, text: str) -> None:
         reply = _REPLY.match(text)

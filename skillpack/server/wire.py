@@ -19,11 +19,10 @@ from skillpack.snapshots.ledger import Ledger
 if TYPE_CHECKING:
     from skillpack.server.usage import Usage
 
-_OPENING_METHODS = frozenset(
-    {"initialize", "server/discover", "tools/list", "resources/list", "resources/templates/list", "prompts/list"}
-)
-_FIRST, _MODERN = "first", "modern"
 _LISTEN = "subscriptions/listen"
+_LISTS = ("tools/list", "resources/list", "resources/templates/list", "prompts/list")
+_OPENING_METHODS = frozenset({"initialize", "server/discover", _LISTEN, *_LISTS})
+_FIRST, _MODERN = "first", "modern"
 _ECHO = f"{os.urandom(8).hex()} "
 """Starts the id of a request that the SDK only needs to see. The client is free to use its own id again."""
 _MOST_OPENING_LINES = 8
@@ -37,6 +36,8 @@ class Asked(NamedTuple):
     ticket: Ticket
     context: str
     at: float
+    acknowledged: bool = False
+    """Whether it is a stream that the client knows to be open."""
 
 
 class Wire:
@@ -107,10 +108,10 @@ class Wire:
         return bool(chunk)
 
     def is_idle(self) -> bool:
-        return all(one.request.method == _LISTEN for one in list(self._asked.values()))
+        return all(one.acknowledged for one in list(self._asked.values()))
 
     def has_streams(self) -> bool:
-        return any(one.request.method == _LISTEN for one in list(self._asked.values()))
+        return any(one.acknowledged for one in list(self._asked.values()))
 
     def ticket(self, id: object) -> Ticket:
         asked = self._asked.get(id)
@@ -133,19 +134,20 @@ class Wire:
             if self.usage:
                 self.usage.count(request, OWNER, "stdio", time.perf_counter() - at, True, repeat.load)
             return None
-        if not self.needs_sdk.is_set():
+        acknowledged = bool(familiar) and request.method == _LISTEN and self._acknowledge(request, context)
+        if not acknowledged and not self.needs_sdk.is_set():
             self.needs_sdk.set()
         if request.id in self._asked:
             self._doubtful.append(request.id)
         self._echoed.pop(request.method, None)  # A revert may bring that stamp back.
-        self._asked[request.id] = Asked(request, Ticket(OWNER, local=True), context, at)
+        self._asked[request.id] = Asked(request, Ticket(OWNER, local=True), context, at, acknowledged)
         return self._pass_on(line)
 
     def emit(self, message: bytes, id: object) -> None:
         """`id` is that of the request which the message answers, if it answers one."""
         asked = self._asked.get(id)
         if asked is None:
-            return None if str(id).startswith(_ECHO) else self._write(message + b"\n")
+            return None if str(id).startswith(_ECHO) else self._notify(message)
         request, ticket = asked.request, asked.ticket
         rest = request.rest_of(message)
         if rest is not None and id not in self._doubtful:
@@ -157,6 +159,25 @@ class Wire:
         if self.usage:
             self.usage.count(request, OWNER, "stdio", time.perf_counter() - asked.at, bool(rest), ticket.load)
         return None
+
+    def _acknowledge(self, request: Request, context: str) -> bool:
+        """Claude Code lists nothing until its stream is open. The SDK follows the first one from the stored opening."""
+        if self.used_store and not (self.cache or self._asked or self._doubtful):
+            with suppress(CacheError):
+                if stored := self.ledger().opening(self._name(self.stamp(), context, request, request.id)):
+                    self._write(stored + b"\n")
+                    return True
+        return False
+
+    def _notify(self, message: bytes) -> None:
+        if asked := self._asked.get(id := _acknowledged_stream(message)):
+            if asked.acknowledged:
+                return
+            if asked.context and asked.request.key and id not in self._doubtful:
+                with suppress(CacheError):
+                    self.ledger().keep_opening(self._name(self.stamp(), asked.context, asked.request, id), message)
+            self._asked[id] = asked._replace(acknowledged=True)
+        self._write(message + b"\n")
 
     def _note_other(self, notification: Request | None) -> None:
         if self._context == _FIRST:  # A bare notifications/initialized, for one, changes what the SDK then accepts.
@@ -199,8 +220,9 @@ class Wire:
         elif self.cache and asked.ticket.stamp == self.stamp():
             self.cache.put(asked.ticket.stamp, asked.context, asked.request, repeat)
 
-    def _name(self, stamp: str, context: str, request: Request) -> str:
-        return fingerprint(self._release, stamp, context, request.key)[:32]
+    def _name(self, stamp: str, context: str, request: Request, id: object = None) -> str:
+        """`id` is for a message that holds it."""
+        return fingerprint(self._release, stamp, context, request.key, id)[:32]
 
     def _pass_on(self, line: bytes | None) -> None:
         with self._mutex:
@@ -209,6 +231,13 @@ class Wire:
 
 def _is_opening(request: Request) -> bool:
     return request.method in _OPENING_METHODS and not request.params.get("cursor")
+
+
+def _acknowledged_stream(message: bytes) -> object:
+    notification = parse(message)
+    if notification and notification.method == "notifications/subscriptions/acknowledged":
+        return notification.params["_meta"]["io.modelcontextprotocol/subscriptionId"]
+    return None
 
 
 def _release() -> object:

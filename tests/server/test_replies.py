@@ -40,6 +40,7 @@ REQUESTS = [
     ("no/such/method", {}),
 ]
 META = [{}, {}, {}, {"progressToken": 7}, {"progressToken": "p"}, {"progressToken": [1]}, {"vendor/trace": "x"}]
+META += [{"turn": {"at": 1.5, "folders": ["é"], "sandbox": None}}, {"traceparent": [1]}, {"progress_token": [1]}]
 VERSION = "io.modelcontextprotocol/protocolVersion"
 HEADERS = [
     {"Accept": "text/html"},
@@ -182,5 +183,7 @@ def test_only_ids_and_tracing_are_left_out_of_a_requests_key():
         return parse(b'{"jsonrpc":"2.0","id":%b,"method":"m","params":%b}' % (id, params)).key
 
     assert key(b"1", b'{"_meta":{"progressToken":1}}') == key(b'"b"', b'{"_meta":{"progressToken":"2"}}')
+    assert key(b"1", b'{"_meta":{"x-codex-turn-metadata":{"turn_id":"a"}}}') == key(b"2", b'{"_meta":{}}')
+    assert key(b"1", b'{"_meta":{"deep":%b}}' % (b"[" * 200 + b"]" * 200)) == b""
     assert len({key(b"1", b'{"a":%b}' % value) for value in (b"1", b"1.0", b"true", b'"1"')}) == 4
     assert key(b"1", b"[]") == key('"é"'.encode(), b"{}") == b""

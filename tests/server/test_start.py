@@ -80,6 +80,34 @@ def test_a_client_that_got_a_stored_opening_hears_of_the_sync_behind_it(product,
     assert session.names() == ["alpha", "beta"]
 
 
+def listen(session):
+    wanted = {"notifications": {"toolsListChanged": True}}
+    session.send(session.message("subscriptions/listen", wanted) | {"id": "listen:0"})
+    until(lambda: session.notifications)
+    return session
+
+
+def test_a_client_that_listens_before_it_lists_starts_warm_too_and_misses_no_change(product, host):
+    repo = host.repo(files=skills("alpha"))
+    first = listen(product.stdio(repo.url, "--poll", "0.05", revision=MODERN).open())
+    first.result("tools/list")
+    ledger = Ledger(str(product.cache), load_settings({"sources": [repo.url]}).key)
+    repo.commit(skills("beta"))
+    until(lambda: len(ledger.database.query("SELECT 1 FROM openings WHERE instr(data, CAST('beta' AS BLOB))")) == 2)
+    assert first.close() == 0
+    warm = listen(product.stdio(repo.url, revision=MODERN, env=without_sdk(product)).open())
+    assert "- beta" in warm.result("tools/list")["tools"][1]["description"]
+    warm.process.kill()
+
+    repo.commit(skills("gamma"))
+    session = listen(product.stdio(repo.url, revision=MODERN).open())
+    assert "gamma" not in session.hello["instructions"]
+    until(lambda: len(session.notifications) > 1)
+    assert session.notifications == ["notifications/subscriptions/acknowledged", "notifications/tools/list_changed"]
+    assert session.close() == 0
+    assert session.reply()["id"] == "listen:0"
+
+
 def test_the_first_tool_call_waits_for_a_source_that_has_long_gone_unchecked(product, host):
     repo, release = host.repo(files=skills("alpha")), threading.Event()
     product.run("sync", repo.url)
