@@ -13,6 +13,7 @@ from sources.errors import BusyError, FileError, SourceError
 from sources.limits import Limits, Meter, exceeded
 from sources.objects import BLOB, Objects
 from sources.tree import EXECUTABLE, FILE, FOLDER, LINK, UNREADABLE, UNSAFE, Entry, Lookup, Tree, is_litter
+from sources.volume import volume_data
 from sources.writers import has_writer
 
 SETTLE_SECONDS = 0.3
@@ -54,7 +55,7 @@ class FolderAdapter(Adapter):
             ) from None
         if not names:
             raise SourceError(f"the folder {top} is empty: if it is a volume, mount it")
-        return _volume_data(os.path.realpath(top))
+        return volume_data(os.path.realpath(top))
 
 
 class FolderTree(Tree):
@@ -152,7 +153,7 @@ class FolderTree(Tree):
             items = {item.name: item for item in listing}
         if depth and "CACHEDIR.TAG" in items:  # A cache, perhaps our own.
             return []
-        if "..data" in items and (data := _volume_data(folder)) != folder:
+        if "..data" in items and (data := volume_data(folder)) != folder:
             return self._scan(data, rules, depth)
         if ".gitignore" in items:
             rules += ignore.read(folder)
@@ -197,12 +198,6 @@ class FolderTree(Tree):
             if (real + os.sep).startswith(os.path.join(self.top, "")):
                 return os.path.relpath(real, os.path.dirname(link)).replace(os.sep, "/")
         return real
-
-
-def _volume_data(folder: str) -> str:
-    """A Kubernetes volume keeps its current files in a subfolder behind `..data`, and flips that to update them."""
-    data = os.path.realpath(os.path.join(folder, "..data"))
-    return data if os.path.dirname(data) == folder and os.path.isdir(data) else folder
 
 
 def _is_junction(path: str) -> bool:

@@ -8,7 +8,7 @@ import tempfile
 import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from email.utils import parsedate_to_datetime
 from typing import IO
 
@@ -60,15 +60,17 @@ class Session:
     def close(self) -> None:
         self._transport.close()
 
-    def request(self, url: str, headers: Mapping[str, str], body: bytes | None = None) -> httpx.Response:
+    def request(
+        self, url: str, headers: Mapping[str, str], body: bytes | None = None, *, method: str = ""
+    ) -> httpx.Response:
         """A 200 or 304 response whose body is still to be read. A relative `url` counts from where the first led."""
         with self._explained():
             target = self._landing.join(url) if self._landing else httpx.URL(url)
-            refused = set()
+            method, refused = method or ("GET" if body is None else "POST"), set()
             for authorization in itertools.chain(self._accepted, self._authorizations()):
                 if authorization in refused:
                     continue
-                response = self._follow(target, {**self._headers, **headers}, body, authorization)
+                response = self._follow(method, target, {**self._headers, **headers}, body, authorization)
                 sign_in = _is_sign_in_page(response, target)
                 if response.status_code in (200, 304) and not sign_in:
                     self._accepted, self._landing = [authorization], self._landing or response.url
@@ -95,15 +97,23 @@ class Session:
         response = self.request(url, conditions)
         if response.status_code == 304 and conditions:
             response.close()
-            if place == _place(response):
+            if place == _place(response) and self._has_date(url, response, conditions.get("If-Modified-Since")):
                 return None
-            # A redirect such as `latest` now leads to another file, which may well be an older one.
+            # A redirect such as `latest` now leads to another file, or an older one has been put back.
             return self.download(url, file)
         file.writelines(self.chunks(response, raw=True))
         if "gzip" in response.headers.get("content-encoding", "").lower():
             self._undo_encoding(file, is_gzip=httpx.URL(url).path.lower().endswith((".gz", ".tgz")))
         file.seek(0)
         return (*_validators(response.headers), (_PLACE, _place(response)))
+
+    def _has_date(self, url: str, unchanged: httpx.Response, date: str | None) -> bool:
+        """A 304 says only that the file is no newer than the date."""
+        headers = unchanged.headers
+        if date and "last-modified" not in headers:
+            with suppress(SourceError), closing(self.request(url, {}, method="HEAD")) as response:
+                headers = response.headers
+        return not date or date == headers.get("last-modified", date)
 
     def _undo_encoding(self, file: IO[bytes], *, is_gzip: bool) -> None:
         file.seek(0)
@@ -130,7 +140,9 @@ class Session:
                 self._tried[credential.origin] = None
                 yield from credential.headers(basic_first=self._git)
 
-    def _follow(self, url: httpx.URL, headers: dict[str, str], body: bytes | None, secret: str) -> httpx.Response:
+    def _follow(
+        self, method: str, url: httpx.URL, headers: dict[str, str], body: bytes | None, secret: str
+    ) -> httpx.Response:
         home = httpx.URL(self._address)
         previous = self._landing or home
         for _ in range(_MAX_REDIRECTS):
@@ -141,9 +153,7 @@ class Session:
                 )
             at_home = shares_credential(str(home), str(url))
             sent = {**headers, "Authorization": secret} if secret and at_home else headers
-            request = httpx.Request(
-                "GET" if body is None else "POST", url.copy_with(userinfo=b""), headers=sent, content=body
-            )
+            request = httpx.Request(method, url.copy_with(userinfo=b""), headers=sent, content=body)
             response = self._transport.send(request)
             if not response.has_redirect_location:
                 return response

@@ -182,6 +182,7 @@ def _run(
             signal.signal(number, end)
         usage = Usage(library, log_loads=flags.get("log_format") == "json")
         cache = ReplyCache(0) if flags.get("no_reply_cache") else ReplyCache()
+        library.listeners.append(lambda: cache.keep_only(library.snapshot.stamp))
         try:
             await transport(Service(library, _STARTED_AT, toolset), usage, cache, stop)
         finally:

@@ -5,6 +5,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 DOCUMENT = "SKILL.md"
+BUSY = "being-written"
 NAMES_FILE = ".skillpack-names.json"
 """At a tree's root, says which skills and commands to serve and as what. A hub's download has one."""
 

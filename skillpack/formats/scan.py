@@ -12,13 +12,12 @@ from skillpack.formats.files import ignored_by_git, read_bytes, report
 from skillpack.formats.names import Candidate
 from skillpack.formats.reader import Finding, Reader, Sink
 from skillpack.formats.reading import SKIPPED_FOLDERS, Reading, is_skipped
-from skillpack.formats.records import DOCUMENT, Diagnostic, Names, Record
+from skillpack.formats.records import BUSY, DOCUMENT, Diagnostic, Names, Record
 from skillpack.formats.scope import Scope, leaves_path, refusal
 from sources.errors import BusyError, FileError
 from sources.limits import Meter
 from sources.tree import FILES, FOLDER, LINK, PRIVATE, Entry, Lookup, Tree, join, link_loop, within
 
-BUSY = "being-written"
 _NEVER_HOLDS = (Lookup("outside", "", "\0"), b"never")
 
 

@@ -8,7 +8,7 @@ from bisect import bisect_left
 from html import escape
 
 from skillpack.errors import CacheError, DamagedError
-from skillpack.formats.records import DOCUMENT, Skill
+from skillpack.formats.records import BUSY, DOCUMENT, Skill
 from skillpack.formats.templates import fill_folders
 from skillpack.server.call import Call
 from skillpack.server.text import TEXT_LIMIT, window
@@ -100,4 +100,6 @@ def _guidance(call: Call, held: Held, skill: Skill, directory: str, header_only:
             "Its files are remote, not on your machine. To run a script, fetch it and the files that it needs with "
             "read_resource, and save them in one folder under the same relative paths; that folder is the skill's base."
         )
-    return lines + [escape(notice, quote=False) for notice in call.notices(held.part.source)]
+    busy = (one for one in held.part.catalog.manifest.headlines if (one.code, one.path) == (BUSY, held.item.path))
+    notices = [*call.notices(held.part.source), *(f"This skill may be stale: {one.message}." for one in busy)]
+    return lines + [escape(notice, quote=False) for notice in notices]

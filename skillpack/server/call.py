@@ -10,6 +10,7 @@ from skillpack.hashing import fingerprint
 from skillpack.server.replies import Load, Ticket
 from skillpack.snapshots import lookup
 from skillpack.snapshots.library import Library
+from skillpack.snapshots.states import Standing
 from skillpack.snapshots.view import Held, Snapshot, View
 
 _T = TypeVar("_T")
@@ -29,7 +30,7 @@ class Call:
     def notices(self, source: str | None = None) -> list[str]:
         """About the health of one source, or of all that the caller sees."""
         standings = (one for one in self.snapshot.visible(self.caller.groups) if source in (None, one.name))
-        notices = [notice[:700] for one in standings if (notice := one.notice(admin=self.caller.admin))]
+        notices = [notice[:700] for one in standings if (notice := self._notice(one))]
         more = len(notices) - _MOST_NOTICES
         return notices if more <= 0 else [*notices[:_MOST_NOTICES], f"{more} more sources are in trouble."]
 
@@ -77,6 +78,13 @@ class Call:
         items = of(view)
         end = start + max(size, len(items) // 90 + 1)  # The SDK's client gives up after 100 pages.
         return items[start:end], {"nextCursor": cursor_at(view, end, listing)} if end < len(items) else {}
+
+    def _notice(self, standing: Standing) -> str:
+        notice = standing.notice(admin=self.caller.admin)
+        if not notice and standing.may_have_moved() and standing.name in self.library.starting():
+            self.repeatable = False  # A sync that finds nothing new leaves the stamp as it is.
+            return standing.doubt()
+        return notice
 
     def _nearest(self, name: str) -> str:
         wanted = slug(name[:140].rpartition("/")[2])

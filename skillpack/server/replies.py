@@ -19,6 +19,7 @@ class Caller(NamedTuple):
     groups: frozenset[str] | None
     """`None` where groups do not apply."""
     admin: bool = False
+    expires: float | None = None
 
 
 OWNER = Caller("local", None, admin=True)
@@ -120,7 +121,7 @@ class ReplyCache:
 
         self._entries: LRUCache[tuple[object, bytes], Repeat] = LRUCache(size, _weight)
         self._stamp = ""
-        self._mutex = threading.Lock()
+        self._mutex = threading.RLock()
 
     def get(self, stamp: str, context: object, request: Request) -> Repeat | None:
         with self._mutex:
@@ -133,10 +134,15 @@ class ReplyCache:
         repeat.key_size = len(request.key)
         if _weight(repeat) <= min(_LARGEST_REPLY, self._entries.maxsize):
             with self._mutex:
-                if stamp != self._stamp:
-                    self._entries.clear()
-                    self._stamp = stamp
+                self.keep_only(stamp)
                 self._entries[context, request.key] = repeat
+
+    def keep_only(self, stamp: str) -> None:
+        """Call it at each swap: a revert brings a stamp back, and its handlers must note their versions again."""
+        with self._mutex:
+            if stamp != self._stamp:
+                self._entries.clear()
+                self._stamp = stamp
 
 
 def _weight(repeat: Repeat) -> int:

@@ -21,7 +21,6 @@ _T = TypeVar("_T")
 OPENING_HOLD = 4.5
 """From the process's start, so that a handshake is answered within five seconds of the spawn."""
 FRESHNESS_HOLD = 2
-_STALE_AFTER = 3600
 _CATCH_UP_EVERY = 5
 _CATCH_UP_HOLD = 3
 _REPAIR_HOLD = 20
@@ -115,11 +114,9 @@ class Service:
     async def _hold(self, caller: Caller, need: Need) -> None:
         def is_doubtful(standing: Standing) -> bool:
             """Whether what was cached may well be out of date."""
-            source, age = standing.source, time.time() - standing.state.synced_at
-            if source.location.kind == "folder":
-                return not source.embedded or need is not Need.OPENING
-            can_move = not source.pin and not source.location.is_fixed
-            return need is not Need.OPENING and can_move and not 0 <= age <= _STALE_AFTER
+            if standing.source.location.kind == "folder":
+                return not standing.source.embedded or need is not Need.OPENING
+            return need is not Need.OPENING and standing.may_have_moved()
 
         def is_fresh() -> bool:
             starting = self.library.starting()

@@ -2,8 +2,10 @@
 
 import base64
 import json
+import os
 import posixpath
 from collections.abc import Callable, Mapping
+from pathlib import PurePath
 from typing import Any, Protocol
 from urllib.parse import unquote
 
@@ -14,7 +16,7 @@ from skillpack.server import overview, uris
 from skillpack.server.activation import activate, read_on
 from skillpack.server.call import Call, cursor_at
 from skillpack.server.text import TEXT_LIMIT, as_text, clip, mime_type, window
-from skillpack.snapshots import lookup
+from skillpack.snapshots import directories, lookup
 from skillpack.snapshots.view import Held
 
 Json = dict[str, Any]
@@ -171,6 +173,10 @@ def _read(call: Call, held: Held, typed: str) -> tuple[str, File | None, bytes]:
     skill = held.skill()
     files = {file.path: file for file in skill.files + skill.linked}
     typed = typed.removeprefix(uris.uri(held.name) + "/")
+    if call.ticket.local and os.path.isabs(typed):  # As an activation has filled it in.
+        top, inner = directories.place(held, skill)
+        if PurePath(typed).is_relative_to(top):
+            typed = os.path.relpath(typed, os.path.join(top, inner)).replace(os.sep, "/")
     if typed not in files:  # Text that was read, and not activated, still has its variables.
         typed = fill_folders(typed, ".", posixpath.basename(held.item.path), skill.plugin_root)
     for spelling in (typed, unquote(typed.strip().partition("#")[0])):  # As it is, or as a Markdown link has it.

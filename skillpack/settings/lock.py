@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from skillpack.errors import UsageError
 from skillpack.settings.files import read_text, write_text
-from skillpack.settings.model import Pin, Source
+from skillpack.settings.model import Pin, Settings, Source
 
 NAME = "skillpack.lock"
 FORMAT = 1
@@ -81,3 +81,13 @@ def apply_lock(sources: list[Source], path: str) -> list[Source]:
         )
 
     return [pinned(source) for source in sources]
+
+
+def with_current_pins(settings: Settings) -> Settings:
+    """The same settings, with each pin of the lock file that fits them. No source is unpinned or made to fail."""
+    try:
+        locked = apply_lock([source._replace(pin=None) for source in settings.sources], settings.lock_path)
+    except UsageError:
+        return settings
+    pairs = zip(settings.sources, locked, strict=True)
+    return settings._replace(sources=tuple(now if now.pin else before for before, now in pairs))

@@ -11,7 +11,9 @@ from typing import Any
 from skillpack.errors import CacheError, DamagedError
 
 FORMAT = 1
-_WAIT_SECONDS = 20
+WAIT = 20.0
+BRIEF_WAIT = 0.5
+"""For a write that can be done without, and that a client waits for."""
 _TUNING = """
 PRAGMA synchronous = NORMAL; PRAGMA cache_size = -256;
 PRAGMA wal_autocheckpoint = 64; PRAGMA journal_size_limit = 262144
@@ -36,9 +38,7 @@ class Database:
         self.path = path
         self._mutex = threading.RLock()
         try:
-            self._connection = sqlite3.connect(
-                path, timeout=_WAIT_SECONDS, isolation_level=None, check_same_thread=False
-            )
+            self._connection = sqlite3.connect(path, timeout=WAIT, isolation_level=None, check_same_thread=False)
             self._connection.executescript(_TUNING)
             if self._connection.execute("PRAGMA user_version").fetchone()[0] != FORMAT:
                 self._create(schema)
@@ -59,18 +59,18 @@ class Database:
             raise self._explain(error) from error
 
     @contextmanager
-    def transaction(self, *, write: bool = True) -> Iterator[sqlite3.Connection]:
+    def transaction(self, *, write: bool = True, wait: float = WAIT) -> Iterator[sqlite3.Connection]:
         """Writes that land together, or reads that see one state."""
         try:
-            with self._once_free("BEGIN IMMEDIATE" if write else "BEGIN"), self._connection:
+            with self._once_free("BEGIN IMMEDIATE" if write else "BEGIN", wait=wait), self._connection:
                 yield self._connection
         except sqlite3.Error as error:
             raise self._explain(error) from error
 
     @contextmanager
-    def _once_free(self, *statements: str) -> Iterator[None]:
+    def _once_free(self, *statements: str, wait: float = WAIT) -> Iterator[None]:
         """Run statements that another process can hold up, and keep the mutex. Readers have it while we wait."""
-        deadline = time.monotonic() + _WAIT_SECONDS
+        deadline = time.monotonic() + wait
         while True:
             with self._mutex:
                 try:
@@ -91,7 +91,7 @@ class Database:
         try:
             yield
         finally:
-            self.query(f"PRAGMA busy_timeout = {_WAIT_SECONDS * 1000}")
+            self.query(f"PRAGMA busy_timeout = {int(WAIT * 1000)}")
 
     def shrink(self) -> None:
         """Give the write-ahead log's space back, unless a reader is using it."""

@@ -25,13 +25,17 @@ def has_programs(skill: Skill) -> bool:
     return not all(file.path.lower().endswith(".md") for file in skill.files + skill.linked)
 
 
-def materialise(held: Held, skill: Skill) -> str:
-    """The folder of this version of a skill. Its linked files lie around it as they do in the source."""
-    shelf = os.path.join(held.part.catalog.store.folder, _FOLDER)
-    top = os.path.join(shelf, f"{skill.version}-{fingerprint(held.item.path)[:4]}")
+def place(held: Held, skill: Skill) -> tuple[str, str]:
+    """The top of this version's copy, and the skill's folder in it. Linked files lie around it as in the source."""
+    top = os.path.join(held.part.catalog.store.folder, _FOLDER, f"{skill.version}-{fingerprint(held.item.path)[:4]}")
     position = held.item.path if skill.linked or skill.plugin_root != "." else ""
-    inner = position or skill.name
-    files = skill.files + skill.linked
+    return top, position or skill.name
+
+
+def materialise(held: Held, skill: Skill) -> str:
+    """The folder of this version of a skill."""
+    top, inner = place(held, skill)
+    shelf, files = os.path.dirname(top), skill.files + skill.linked
     try:
         if not _is_intact(os.path.join(top, inner), files):
             os.makedirs(shelf, exist_ok=True)

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 
 from skillpack.errors import CacheError, DamagedError, UsageError
+from skillpack.settings.lock import with_current_pins
 from skillpack.settings.model import Settings
 from skillpack.snapshots.library import Library
 from skillpack.snapshots.schedule import backoff
@@ -66,8 +67,9 @@ class Keeper:
             if str(error) != library.settings_error:
                 logger.error("keeping the settings in force: %s", error)
             library.settings_error = str(error)
-            return
-        library.settings_error = ""
+            settings = with_current_pins(library.settings)  # A broken edit must not hold up a rollback.
+        else:
+            library.settings_error = ""
         if settings != library.settings:
             logger.info("the settings have changed")
             library.reload(settings)
@@ -87,7 +89,8 @@ class Keeper:
         library, now = self._library, time.monotonic()
         ledger = library.publisher.ledger
         for poller in library.pollers.values():
-            poller.check_root()
+            if poller.watch:
+                poller.watch.check_root()
         files = [ledger.database, *(catalog.store.database for catalog in library.snapshot.catalogs.values())]
         missing = {file.path for file in files if file.replaced()}
         if not missing or not missing <= self._missing:

@@ -81,10 +81,10 @@ class Ledger:
         held = [Served(*served) for (data,) in holds for served in self.decode(data)]
         return [state.served for state in states if state.served] + held
 
-    def hold(self, owner: str, served: Mapping[str, Served]) -> None:
+    def hold(self, owner: str, served: Mapping[str, Served], wait: float = database.WAIT) -> None:
         """Keep clean-up away from what a process serves, by source key. The hold of a killed process lapses."""
         held = list(served.values())
-        with self.database.transaction() as connection:
+        with self.database.transaction(wait=wait) as connection:
             connection.execute("DELETE FROM holds WHERE owner = ? OR expires_at < ?", (owner, time.time()))
             if held:
                 row = owner, time.time() + _HOLD_SECONDS, self.encode(held)
@@ -101,7 +101,7 @@ class Ledger:
         return reply if stored_for == request.encode() else None
 
     def keep_opening(self, request: str, reply: bytes) -> None:
-        with self.database.transaction() as connection:
+        with self.database.transaction(wait=database.BRIEF_WAIT) as connection:
             row = self.config, request, cache.seal(b"%b %b" % (request.encode(), reply))
             connection.execute("INSERT OR REPLACE INTO openings VALUES (?, ?, ?)", row)
             connection.execute(

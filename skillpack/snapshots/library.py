@@ -57,7 +57,7 @@ class Library:
             self._start_pollers()
             self.snapshot = self._assemble()
             with self._bookkeeping():
-                self.publisher.hold(self.snapshot)
+                self.publisher.hold(self.snapshot, database.BRIEF_WAIT)  # The first sync's end holds it again.
 
     def stop(self) -> None:
         with self._changed:
@@ -65,7 +65,7 @@ class Library:
             for poller in self.pollers.values():
                 poller.stop()
             with self._bookkeeping():
-                self._adopt()  # A rollback that was made a moment ago must not be leased past.
+                self._adopt(unseen_pins=True)  # A rollback that was made a moment ago must not be leased past.
                 self.publisher.forget_rolled_back(self.snapshot, self._assemble())
                 self.publisher.close()
 
@@ -184,13 +184,17 @@ class Library:
         with self._bookkeeping():
             self.publisher.ledger.record(source, state)
 
-    def _adopt(self) -> None:
-        """Take other processes' newer revisions. Their failures may be their own, such as a missing token."""
+    def _adopt(self, *, unseen_pins: bool = False) -> None:
+        """Take other processes' newer revisions. Their failures may be their own, such as a missing token.
+
+        A pinned one waits until the lock file has been read: until then, the next poll would undo it.
+        """
         with self._bookkeeping():
             stored = self.publisher.ledger.states()
             for source in self.settings.sources:
                 theirs, ours = stored.get(source.key), self._states.get(source.key)
-                if theirs and (not ours or is_newer(source, theirs, ours.synced_at)):
+                is_early = theirs and theirs.served and theirs.served.pin and not source.pin and not unseen_pins
+                if theirs and (not ours or (is_newer(source, theirs, ours.synced_at) and not is_early)):
                     self._states[source.key] = theirs
 
     def _judge(self, source: Source) -> Standing:

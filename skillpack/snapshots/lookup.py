@@ -35,9 +35,11 @@ def at_version(library: Library, view: View, name: str, version: str) -> Held | 
 def kept_view(library: Library, snapshot: Snapshot, groups: Collection[str] | None, view_id: str) -> View | None:
     """An earlier view of this caller's, provided that today's settings still allow all of it."""
     allowed = {standing.source.key: standing.served for standing in snapshot.visible(groups)}
+    later_pins = {key: served.digest for key, served in allowed.items() if served and served.pin}
     for kept in library.publisher.history.snapshots():
         shares = [share for share in kept.shares if allowed.get(share.key)]
-        rolled_back = any((now := allowed[one.key]) and now.pin and now.digest != one.served.digest for one in shares)
+        later_pins = {one.key: one.served.digest for one in shares if one.served.pin} | later_pins
+        rolled_back = any(later_pins.get(one.key, one.served.digest) != one.served.digest for one in shares)
         is_wanted = not rolled_back and snapshot_id(share.served for share in shares) == view_id
         if is_wanted and library.publisher.has(shares):
             return library.publisher.view_of(shares)

@@ -2,7 +2,6 @@
 
 import logging
 import math
-import os
 import threading
 import time
 from collections.abc import Callable
@@ -13,7 +12,7 @@ from skillpack.snapshots.crew import Crew
 from skillpack.snapshots.jobs import Job, Outcome, Worker, job_for
 from skillpack.snapshots.schedule import interval, pause
 from skillpack.snapshots.states import Served, State
-from skillpack.snapshots.watcher import Watcher
+from skillpack.snapshots.watcher import SourceWatch
 
 _LINGER = 5
 """A worker stays for the next sync only if that is due within this time: idle, it would only cost memory."""
@@ -49,8 +48,8 @@ class Poller:
         self._damaged: int | None = None
         self._crew = Crew(progress)
         self._tidying, self._tidied, self._tidied_at = threading.Lock(), "", 0.0
-        self._watcher: Watcher | None = None
-        self._root = self._watched_root = self._real_root()
+        is_watched = source.location.kind == "folder" and self.interval and not source.embedded
+        self.watch = SourceWatch(source.location, self.job.cache_dir, self.sync_now) if is_watched else None
 
     def start(self) -> None:
         threading.Thread(target=self._run, daemon=True, name=f"poll {self.source.name}").start()
@@ -58,8 +57,8 @@ class Poller:
     def stop(self) -> None:
         self._stopped.set()
         self._wake.set()
-        if self._watcher:
-            self._watcher.stop()
+        if self.watch:
+            self.watch.stop()
         self._crew.stop()
 
     def sync_now(self) -> None:
@@ -71,12 +70,6 @@ class Poller:
         self._damaged, self._tidied = damaged or self._damaged, ""
         self.repairing = True
         self._wake.set()
-
-    def check_root(self) -> None:
-        """A watch follows the folder that a link led to, not the link, so a flipped link is looked for."""
-        if (root := self._real_root()) != self._root:
-            self._root = root
-            self.sync_now()
 
     def index(self, catalog: str) -> None:
         """See that a catalog gets indexed. One that should be already is tried again only now and then."""
@@ -110,7 +103,8 @@ class Poller:
             try:
                 self._recall()
                 outcome = self._sync(job)
-                self._watch(outcome.watch)
+                if self.watch:
+                    self.watch.follow(outcome.watch)
             except Exception as error:
                 logger.exception("cannot sync %s", self.source.name)
                 outcome = Outcome(error=f"the sync failed unexpectedly ({type(error).__name__}): see the log")
@@ -178,22 +172,3 @@ class Poller:
             delay = max(delay or 0, _LINGER)  # Only to see whether it has lost its revision meanwhile.
         # Not even a webhook cuts short the pause that a host has asked for.
         self._stopped.wait(max(0, resume_at - time.monotonic()))
-
-    def _watch(self, folders: tuple[str, ...]) -> None:
-        if not self.interval or self.source.embedded or self._stopped.is_set():
-            return
-        if folders and (not self._watcher or (self._watcher.folders, self._watched_root) != (folders, self._root)):
-            if self._watcher:
-                self._watcher.stop()
-            self._watcher, self._watched_root = Watcher(folders, self.job.cache_dir, self.sync_now), self._root
-
-    def _real_root(self) -> object:
-        place = self.source.location
-        if place.kind != "folder" or not self.interval or self.source.embedded:
-            return None
-        top = os.path.join(place.address, "..data")
-        folder = os.path.realpath(os.path.join(top if os.path.exists(top) else place.address, place.path))
-        try:
-            return folder, os.stat(folder).st_ino
-        except OSError:
-            return None

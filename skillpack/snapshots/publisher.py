@@ -9,6 +9,7 @@ from weakref import WeakValueDictionary
 from skillpack.errors import DamagedError
 from skillpack.snapshots.catalog import Catalog
 from skillpack.snapshots.changes import VERBS, Change, compare
+from skillpack.snapshots.database import WAIT
 from skillpack.snapshots.history import History, Kept, Share
 from skillpack.snapshots.ledger import Ledger
 from skillpack.snapshots.states import Served, snapshot_id
@@ -85,12 +86,12 @@ class Publisher:
         retired = [change.before for change in changes if change.kind == "skill" and change.before]
         history.append(kept, last, retired, snapshot.settings.history)
 
-    def hold(self, snapshot: Snapshot) -> None:
-        self.ledger.hold(self._owner, {one.source.key: one.served for one in snapshot.standings if one.served})
+    def hold(self, snapshot: Snapshot, wait: float = WAIT) -> None:
+        self.ledger.hold(self._owner, {one.source.key: one.served for one in snapshot.standings if one.served}, wait)
 
     def forget_rolled_back(self, previous: Snapshot, snapshot: Snapshot) -> None:
         was = {one.source.key: one.served.digest for one in previous.standings if one.served}
-        # A state that another process recorded can bring the pin here before the lock file does.
+        # At a stop, a state that another process recorded can bring the pin here before the lock file does.
         moved = {
             one.source.key
             for one in snapshot.standings

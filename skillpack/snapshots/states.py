@@ -7,6 +7,8 @@ from typing import NamedTuple
 from skillpack.hashing import fingerprint
 from skillpack.settings.model import Settings, Source
 
+_DOUBTFUL_AFTER = 3600
+
 
 class Served(NamedTuple):
     """One revision of one source, read and ready."""
@@ -46,6 +48,15 @@ class Standing(NamedTuple):
     @property
     def name(self) -> str:
         return self.source.name
+
+    def may_have_moved(self) -> bool:
+        """Whether what is served went unchecked for long enough to be in doubt."""
+        can_move = not (self.source.pin or self.source.location.is_fixed or self.source.embedded)
+        return bool(self.served) and can_move and not 0 <= time.time() - self.state.synced_at <= _DOUBTFUL_AFTER
+
+    def doubt(self) -> str:
+        since = timestamp(self.state.synced_at)
+        return f"The source {self.name} has yet to answer, so its skills may be stale (last synced {since})."
 
     def notice(self, *, admin: bool) -> str:
         """What an agent must know of this source's health, if anything. Only an admin learns addresses and causes."""

@@ -23,6 +23,11 @@ _SCHEMA = """
 CREATE TABLE IF NOT EXISTS objects (key BLOB NOT NULL UNIQUE, kind INTEGER, checksum INTEGER, data BLOB);
 CREATE TABLE IF NOT EXISTS notes (name TEXT PRIMARY KEY, revision TEXT, catalog TEXT, written_at REAL, data BLOB);
 """
+# A record is named by the files that it was read from, and another build may read them in another way.
+_INSERT = f"""
+INSERT INTO objects VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET checksum = excluded.checksum, data = excluded.data
+WHERE kind = {_OURS} AND excluded.kind = {_OURS} AND checksum != excluded.checksum
+"""
 
 
 def record_key(version: str) -> bytes:
@@ -81,7 +86,7 @@ class Store:
         if self._pending:
             rows = ((key, kind, _checksum(key, kind, data), data) for key, (kind, data) in self._pending.items())
             with self.database.transaction() as connection:
-                connection.executemany("INSERT OR IGNORE INTO objects VALUES (?, ?, ?, ?)", rows)
+                connection.executemany(_INSERT, rows)
             self._pending, self._pending_bytes = {}, 0
 
     def size(self) -> int:

@@ -14,8 +14,7 @@ import msgspec
 import sources.tree
 from skillpack import __version__, formats
 from skillpack.formats.catalog import Memo, read_tree
-from skillpack.formats.records import Diagnostic
-from skillpack.formats.scan import BUSY
+from skillpack.formats.records import BUSY, Diagnostic
 from skillpack.hashing import fingerprint
 from skillpack.snapshots.catalog import Manifest
 from skillpack.snapshots.jobs import Job, Outcome

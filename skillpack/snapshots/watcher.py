@@ -5,9 +5,50 @@ import os
 import threading
 from collections.abc import Callable
 
+from sources.location import Location
+from sources.volume import volume_data
+
 _QUIET_MS = 200
 _LONGEST_BURST_MS = 3000
 logger = logging.getLogger(__name__)
+
+
+class SourceWatch:
+    """A watcher that moves with its source's folders."""
+
+    def __init__(self, place: Location, ignored: str, changed: Callable[[], None]) -> None:
+        self._place, self._ignored, self._changed = place, ignored, changed
+        self._watcher: Watcher | None = None
+        self._stopped = False
+        self._root = self._watched_root = self._real_root()
+
+    def follow(self, folders: tuple[str, ...]) -> None:
+        """Those that a sync has just read."""
+        watcher = self._watcher
+        if folders and (not watcher or (watcher.folders, self._watched_root) != (folders, self._root)):
+            if watcher:
+                watcher.stop()
+            self._watcher, self._watched_root = Watcher(folders, self._ignored, self._changed), self._root
+            if self._stopped:
+                self.stop()
+
+    def check_root(self) -> None:
+        """A watch follows the folder that a link led to, not the link, so a flipped link is looked for."""
+        if (root := self._real_root()) != self._root:
+            self._root = root
+            self._changed()
+
+    def stop(self) -> None:
+        self._stopped = True
+        if self._watcher:
+            self._watcher.stop()
+
+    def _real_root(self) -> object:
+        folder = os.path.realpath(os.path.join(volume_data(os.path.realpath(self._place.address)), self._place.path))
+        try:
+            return folder, os.stat(folder).st_ino
+        except OSError:
+            return None
 
 
 class Watcher:

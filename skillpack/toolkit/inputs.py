@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-import re
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -22,6 +22,7 @@ from sources.limits import Limits
 
 SUFFIXES = (".md", ".markdown")
 BUILD_RECORD = ".skillpack-build.json"
+_UNLIMITED = Limits(frontmatter_size=sys.maxsize, frontmatter_depth=sys.maxsize)
 _PAPERWORK = ("readme", "license", "changelog", "contributing", "code_of_conduct", "security", "agents", "claude")
 
 
@@ -29,20 +30,22 @@ def from_held(held: Held, diagnostics: Sequence[Diagnostic] = ()) -> Declaration
     skill = held.skill()
     data = held.read(skill.files[0])
     header, body = data[: skill.body_start], data[skill.body_start :].decode()
-    fields = _with_typed_version(skill.frontmatter, header.decode())
+    fields = _with_typed_version(skill.frontmatter, data)
     path = posixpath.join(held.item.path, DOCUMENT)
     return Declaration(held.name, path, fields, body, header.count(b"\n") + 1, list(diagnostics))
 
 
-def _with_typed_version(fields: dict[str, Any], header: str) -> dict[str, Any]:
+def _with_typed_version(fields: dict[str, Any], data: bytes) -> dict[str, Any]:
     """1.10 is not 1.1, at the top or under `metadata`."""
-    numerals = {float(text): text for text in re.findall(r"(?<![\w-])version: +([0-9]+(?:\.[0-9]+)?)\b", header)}
 
-    def typed(place: dict[str, Any]) -> dict[str, Any]:
-        value = place.get("version")
-        return place | ({"version": numerals[value]} if type(value) in (int, float) and value in numerals else {})
+    def as_typed() -> dict[str, Any]:  # The file has passed its source's limits already.
+        return frontmatter.read("", data, _UNLIMITED, keep_digits=True).fields
 
-    return typed(fields) | ({"metadata": typed(inner)} if isinstance(inner := fields.get("metadata"), dict) else {})
+    if type(fields.get("version")) in (int, float):
+        fields = fields | {"version": str(as_typed()["version"])}
+    if isinstance(inner := fields.get("metadata"), dict) and type(inner.get("version")) in (int, float):
+        fields = fields | {"metadata": inner | {"version": str(as_typed()["metadata"]["version"])}}
+    return fields
 
 
 def from_view(view: View) -> Iterator[Declaration]:
@@ -73,7 +76,7 @@ def from_file(file: str, shown: str, limits: Limits) -> Declaration:
         return Declaration(stem, shown, diagnostics=[fault])
     except FileError as error:
         return Declaration(stem, shown, diagnostics=[Diagnostic(error.code, "error", shown, str(error), error.fix)])
-    fields = _with_typed_version(document.fields, document.header)
+    fields = _with_typed_version(document.fields, data)
     first_line = data.count(b"\n") - document.body.count("\n") + 1
     return Declaration(fields["name"], shown, fields, document.body, first_line, document.diagnostics)
 

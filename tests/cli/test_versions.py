@@ -80,6 +80,46 @@ def test_each_rollback_goes_further_back_with_no_network_and_a_running_server_fo
     server.wait_for_revision(revisions[2])
 
 
+def test_a_broken_config_edit_holds_up_no_rollback(product, pushed):
+    repo, config, revisions = pushed
+    server = product.serve(config)
+    refused = {"poll": "1h", "sources": [{"name": "org", "url": repo.url, "groups": ["sre"]}]}
+    product.config(refused)
+    until(lambda: "keeping the settings in force" in server.log())
+    product.run("rollback", "org", config)
+    server.wait_for_revision(revisions[1])
+
+
+def test_a_cursor_into_a_rolled_back_snapshot_stays_dead_after_an_unpin(product, pushed):
+    repo, config, revisions = pushed
+    bad = repo.commit(skills("bad"))
+    server = product.serve(config)
+    server.wait_for_revision(bad)
+    cursor = server.session().call("list_skills", limit=1)["structuredContent"]["next_cursor"]
+    product.run("rollback", "org", config)
+    server.wait_for_revision(revisions[2])
+    fixed = repo.commit({"skills/bad/SKILL.md": None, **skills("good")})
+    product.run("unpin", "org", config)
+    server.wait_for_revision(fixed)
+    assert "Start again" in text(server.session().call("list_skills", cursor=cursor))
+
+
+def test_a_version_that_a_revert_brings_back_is_kept_for_its_hour_again(product, pushed):
+    repo, _, revisions = pushed
+    config = product.config({"poll": 0.05, "history": {"keep": 2}, "sources": [{"name": "org", "url": repo.url}]})
+    server = product.serve(config)
+    session = server.session()
+    version = version_in(session.activate("a"))
+    product.run("rollback", "org", config)
+    server.wait_for_revision(revisions[1])
+    product.run("unpin", "org", config)
+    server.wait_for_revision(revisions[2])
+    assert version_in(session.activate("a")) == version
+    for number in range(3):
+        server.wait_for_revision(repo.commit({"a/notes.md": f"Later {number}."}))
+    assert text(session.call("read_resource", name="a", path="notes.md", version=version)) == "Round 2."
+
+
 def test_a_rollback_after_a_fix_does_not_return_to_the_bad_push(product, pushed):
     repo, config, revisions = pushed
     product.run("rollback", "org", config)

@@ -58,8 +58,10 @@ def test_a_skill_past_the_extensions_limits_is_served_by_the_tools_alone(product
     files = skills("full", "many", "heavy", under=".")
     files |= {f"{name}/{number}.md": "" for name, count in (("full", 511), ("many", 512)) for number in range(count)}
     files |= {f"heavy/{number}.bin": bytes(4 << 20) for number in range(4)}
-    session = product.stdio(write(tmp_path / "source", files), revision=MODERN).open()
+    session = product.stdio(source := write(tmp_path / "source", files), revision=MODERN).open()
     assert session.names() == ["full", "heavy", "many"]
+    found = product.json("doctor", source)["diagnostics"]
+    assert [one["path"].split("/")[0] for one in found if one["code"] == "skill-too-large"] == ["heavy", "many"]
     assert [len(entry["resources"]) for entry in session.result("skills/list")["skills"]] == [512]
     for name in ("many", "heavy"):
         error = session.request("skills/get", {"uri": f"skill://{name}/SKILL.md"})["error"]

@@ -108,13 +108,17 @@ def test_a_client_that_listens_before_it_lists_starts_warm_too_and_misses_no_cha
     assert session.reply()["id"] == "listen:0"
 
 
-def test_the_first_tool_call_waits_for_a_source_that_has_long_gone_unchecked(product, host):
-    repo, release = host.repo(files=skills("alpha")), threading.Event()
+def sync_long_ago(product, repo):
     product.run("sync", repo.url)
     settings = load_settings({"sources": [repo.url]})
     ledger, [source] = Ledger(str(product.cache), settings.key), settings.sources
     long_ago = time.time() - 4000
     ledger.record(source, ledger.states()[source.key]._replace(synced_at=long_ago, checked_at=long_ago))
+
+
+def test_the_first_tool_call_waits_for_a_source_that_has_long_gone_unchecked(product, host):
+    repo, release = host.repo(files=skills("alpha")), threading.Event()
+    sync_long_ago(product, repo)
     repo.commit(skills("beta"))
     host.intercept = lambda handler: not release.wait()
     session = product.stdio(repo.url).open()
@@ -122,6 +126,17 @@ def test_the_first_tool_call_waits_for_a_source_that_has_long_gone_unchecked(pro
     assert session.result("ping") == {}
     release.set()
     assert "beta" in text(session.reply()["result"])
+
+
+def test_an_agent_is_told_while_a_long_unchecked_source_has_yet_to_answer(product, host):
+    repo, release = host.repo(files=skills("alpha")), threading.Event()
+    sync_long_ago(product, repo)
+    host.intercept = lambda handler: not release.wait()
+    session = product.stdio(repo.url).open()
+    assert "has yet to answer, so its skills may be stale" in session.activate("alpha")
+    assert "has yet to answer" in text(session.call("list_skills"))
+    release.set()
+    until(lambda: "stale" not in session.activate("alpha"))
 
 
 def test_a_folder_edited_between_runs_is_served_as_it_now_stands(product, tmp_path):

@@ -5,6 +5,7 @@ import random
 import re
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -219,6 +220,9 @@ def test_over_stdio_the_commands_in_a_skills_text_run(local):
             "from the skill\n",
             "from the plugin\n",
         ]
+        for line in activated.splitlines()[1:3]:
+            assert text(local.call("read_resource", name="runner", path=line)) == Path(line).read_text()
+        assert local.call("read_resource", name="runner", path=f"{directory}/../../../../store.db")["isError"]
         return directory
 
     script = f"{run()}/run.sh"

@@ -173,6 +173,15 @@ def test_a_cache_from_another_build_of_the_same_version_is_read_again_without_th
     assert product.names(repo.url, "--offline") == ["alpha"]
 
 
+def test_a_new_build_replaces_what_an_older_one_read_from_the_same_bytes(product, host, tmp_path):
+    repo = host.repo(files={"commands/go.md": "# Heading\n\nThe opening prose."})
+    older = shutil.copytree(Path(skillpack.__file__).parent, tmp_path / "older/skillpack")
+    rules = older / "formats/frontmatter.py"
+    rules.write_text(rules.read_text().replace("next(prose, None) or ", ""))
+    for env, expected in (({"PYTHONPATH": str(older.parent)}, "Heading"), ({}, "The opening prose.")):
+        assert product.json("list", repo.url, env=env)["commands"][0]["description"] == expected
+
+
 def test_a_stored_value_of_another_shape_counts_as_damage(product, host):
     repo = host.repo(files=skills("alpha"))
     product.run("sync", repo.url)

@@ -15,6 +15,7 @@ import pytest
 
 from skillpack.errors import CacheError
 from skillpack.settings.load import load_settings
+from skillpack.settings.lock import with_current_pins
 from skillpack.snapshots import keeper, lookup
 from skillpack.snapshots.jobs import Outcome, Worker
 from skillpack.snapshots.ledger import Ledger, open_ledger
@@ -186,9 +187,22 @@ def serving_a_bad_push(product, host, following):
 def test_a_request_that_spans_a_rollback_does_not_keep_its_version_readable(product, serving_a_bad_push):
     library, config, bad = serving_a_bad_push
     product.run("rollback", "org", config)
-    library.refresh()
+    library.reload(with_current_pins(library.settings))
     library.publisher.hand_out(bad)
     assert lookup.at_version(library, library.snapshot.view(), "alpha", bad.item.version) is None
+
+
+def test_a_poll_that_comes_before_the_lock_file_is_read_does_not_undo_a_rollback(product, serving_a_bad_push):
+    library, config, _ = serving_a_bad_push
+    product.run("rollback", "org", config)
+    library.refresh()
+    asked_at = time.time()
+    library.sync_now()
+    assert library.wait(lambda: library.snapshot.standings[0].state.checked_at > asked_at, PATIENCE)
+    library.reload(with_current_pins(library.settings))
+    assert library.wait(lambda: library.snapshot.standings[0].served, PATIENCE)
+    good, bad, first = [kept.id for kept in library.publisher.history.snapshots()]
+    assert library.snapshot.id == good == first != bad
 
 
 def test_a_server_that_stops_before_it_has_seen_a_rollback_leases_nothing_of_it(product, serving_a_bad_push):

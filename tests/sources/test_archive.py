@@ -5,7 +5,10 @@ import hashlib
 import io
 import random
 import tarfile
+import threading
 import zipfile
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -100,6 +103,26 @@ def test_a_redirect_that_moves_back_to_an_older_file_is_followed(product, host):
     for name in ("new", "old"):
         by_path(host, latest=redirect(f"/{name}/a.tgz"), **releases)
         assert product.names(f"{host.url}/latest/a.tgz") == [name]
+
+
+def test_an_older_file_that_is_moved_back_into_place_is_followed_on_a_host_without_etags(product, tmp_path):
+    folder = write(tmp_path / "www", {"good.tgz": tarball(skills("good"))}, age=7200)
+    write(folder, {"bad.tgz": tarball(skills("bad"))}, age=3600)
+    downloads = []
+
+    class Files(SimpleHTTPRequestHandler):
+        def copyfile(self, source, target):
+            downloads.append(self.path)
+            super().copyfile(source, target)
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Files, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        for name in ("bad", "good"):
+            (folder / f"{name}.tgz").replace(folder / "a.tgz")
+            for _ in range(2):
+                assert product.names(f"http://127.0.0.1:{server.server_port}/a.tgz") == [name]
+        server.shutdown()
+    assert len(downloads) == 2
 
 
 def test_zip_names_are_utf8_whether_or_not_they_are_flagged(product, tmp_path):

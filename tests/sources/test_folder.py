@@ -142,8 +142,11 @@ def test_a_file_that_is_held_open_is_not_published_half_written(product, tmp_pat
         write(folder, skills("beta"))
         until(lambda: "beta" in session.names())
         assert "Follow these steps." in session.activate("alpha")
+        assert "may be stale: SKILL.md is still being written" in session.activate("alpha")
+        assert "stale" not in session.activate("beta")
         file.write("Second half.")
     until(lambda: "Second half." in session.activate("alpha"))
+    assert "stale" not in session.activate("alpha")
 
 
 def test_a_folder_that_is_deleted_and_made_again_is_still_watched(product, tmp_path):

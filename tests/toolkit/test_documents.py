@@ -268,7 +268,7 @@ def test_loose_files_are_chosen_as_skills_are(product, tmp_path):
 def test_a_version_stays_as_typed_and_a_file_may_have_a_colon(product, tmp_path):
     files = {
         "a/SKILL.md": skill("a", extra="metadata:\n  version: 1.10\n"),
-        "b/SKILL.md": skill("b", extra="api-version: 10.0\nversion: 010\n"),
+        "b/SKILL.md": skill("b", extra="api-version: 10.0\nversion: 010\nmetadata: {version: 10}\n"),
         "at 10:30.md": skill("c", extra="metadata: {version: 2.20}\n"),
     }
     folder = write(tmp_path / "in", files)

@@ -4,7 +4,6 @@ import asyncio
 import logging
 import socket
 from contextlib import nullcontext
-from functools import partial
 from typing import Any
 
 import anyio
@@ -15,7 +14,6 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from skillpack.server.http.endpoint import Endpoint
 from skillpack.server.http.exposure import Listening
 from skillpack.server.http.gate import Gate, Headers
-from skillpack.server.http.lapse import until_lapse
 from skillpack.server.http.oauth import IssuerError, ScopeError
 from skillpack.server.http.routes import UNGUARDED
 from skillpack.server.http.site import Site
@@ -31,7 +29,6 @@ _KEEP_ALIVE_SECONDS = 75  # Longer than a proxy's, so that it is never we who cl
 
 class App:
     def __init__(self, service: Service, listening: Listening, usage: Usage, cache: ReplyCache) -> None:
-        self._service = service
         self.endpoint = Endpoint(service, listening, usage, cache)
         self._gate = Gate(service.library, listening)
         self.site = Site(service, self._gate, usage, self.endpoint)
@@ -56,10 +53,7 @@ class App:
         if caller is None:
             return await site.answer(scope, receive, send, await site.refusal(scope, for_browsers=not is_mcp))
         if is_mcp:
-            if scope["method"] != "GET":
-                return await self.endpoint(scope, receive, send, headers, caller)
-            stream = partial(self.endpoint, headers=headers, caller=caller)
-            return await until_lapse(stream, self._service, caller, scope, receive, send)
+            return await self.endpoint(scope, receive, send, headers, caller)
         scope.setdefault("state", {})["caller"] = caller
         return await site.answer(scope, receive, send)
 

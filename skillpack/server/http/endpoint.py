@@ -14,6 +14,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
 from skillpack.server.http.exposure import Listening
+from skillpack.server.http.lapse import until_lapse
 from skillpack.server.protocol import SkillServer
 from skillpack.server.replies import Caller, Repeat, ReplyCache, Request, Ticket, parse
 from skillpack.server.service import Service
@@ -40,7 +41,7 @@ class Endpoint:
     def __init__(self, service: Service, listening: Listening, usage: Usage, cache: ReplyCache) -> None:
         self._library, self._listening, self._usage, self._cache = service.library, listening, usage, cache
         server = SkillServer(service, lambda context: context.request.scope[_TICKET], notifies=not listening.stateless)  # type: ignore[union-attr]
-        self._ear = server.ear
+        self._service, self._ear = service, server.ear
         self.manager = StreamableHTTPSessionManager(
             server,
             json_response=True,
@@ -140,7 +141,10 @@ class Endpoint:
 
         self.streams += is_stream
         try:
-            await self.manager.handle_request(scope, replay, watch)
+            if is_stream:
+                await until_lapse(self.manager.handle_request, self._service, ticket.caller, scope, replay, watch)
+            else:
+                await self.manager.handle_request(scope, replay, watch)
         finally:
             self.streams -= is_stream
             listening.close()

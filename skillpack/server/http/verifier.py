@@ -52,14 +52,15 @@ class Verifier:
             raise ScopeError(missing)
         groups = _names(claims, self.oidc.groups_claim)
         # No static token's name holds a colon, so neither can use the other's sessions.
-        caller = Caller(f"oidc:{claims['sub']}", groups, not groups.isdisjoint(self.oidc.admin_groups))
+        expires = int(claims["exp"])
+        caller = Caller(f"oidc:{claims['sub']}", groups, not groups.isdisjoint(self.oidc.admin_groups), expires)
         if (
             not known
             and isinstance(left_out := claims.get("_claim_names"), dict)
             and self.oidc.groups_claim in left_out
         ):
             logger.warning("%s has no groups: the issuer left them out. Have it put fewer in a token.", caller.name)
-        until = min(int(claims["exp"]), time.time() + _REMEMBERED_SECONDS)
+        until = min(expires, time.time() + _REMEMBERED_SECONDS)
         self._remembered[digest] = Remembered(caller, until, self._keys.held)
         return caller
 

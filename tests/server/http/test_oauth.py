@@ -6,6 +6,7 @@ import ssl
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import httpx2
 import jwt
@@ -235,6 +236,31 @@ def test_rotated_keys_are_followed_with_few_fetches_and_so_is_an_edit_of_the_iss
     assert server.get(METADATA).json()["resource"] == resource
     assert answer(server, successor.token(aud=resource)) == 200
     assert f'"https://skills.example.com{METADATA}/mcp"' in server.get("/mcp").headers["www-authenticate"]
+
+
+def test_a_stream_ends_with_its_token_and_a_renewed_one_carries_on(product, host):
+    issuer = Issuer(host)
+    server = product.serve(configure(product, issuer.settings), env=KEYS)
+    lasting = issuer.token(exp=10**400)
+    legacy, modern = server.session("2025-11-25", lasting), server.session(token=lasting)
+    listen = modern.message("subscriptions/listen", {"notifications": {"toolsListChanged": True}})
+
+    def streams(token):
+        bearer = {"Authorization": f"Bearer {token}"}
+        yield server.http.stream("GET", "/mcp", headers=legacy.headers | bearer)
+        yield server.http.stream("POST", "/mcp", json=listen, headers=modern.headers_for(listen) | bearer)
+
+    with ExitStack() as stack:
+        expiry = int(time.time()) + 4
+        for stream in [stack.enter_context(one) for one in streams(issuer.token(exp=expiry))]:
+            assert stream.status_code == 200
+            assert b'"result"' not in stream.read()  # A result would tell the client not to listen again.
+            assert time.time() > expiry - 1
+    with ExitStack() as stack:
+        opened = [stack.enter_context(one) for one in streams(lasting)]
+        write(product.home / "common", skills("last"))
+        for stream in opened:
+            assert any("tools/list_changed" in line for line in stream.iter_lines())
 
 
 def test_an_issuer_that_hangs_or_is_misnamed_holds_up_nobody_else_and_is_not_blamed_on_the_token(product, host):
