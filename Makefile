@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint bench interop
+.PHONY: run test lint bench interop agents
 
 run: .venv/installed
 	@$(BIN)/skillpack $(if $(value SOURCE),'$(subst ','\'',$(value SOURCE))')
@@ -20,6 +20,9 @@ bench: .venv/installed-dev
 
 interop: .venv/installed-dev
 	$(BIN)/python -m tests.interop $(ARGS)
+
+agents: .venv/installed-dev
+	$(BIN)/python -m tests.interop.agents $(ARGS)
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \

@@ -3,12 +3,13 @@
 import argparse
 import sys
 import tempfile
-import textwrap
 from contextlib import closing
 from pathlib import Path
 
-from tests.interop.checkers import SCENARIOS, Checkers, install
+from tests.interop.checkers import PACKAGES, SCENARIOS, Checkers
+from tests.interop.npm import install
 from tests.interop.quirks import QUIRKS, SKILLS_IN_QUIRKS
+from tests.interop.verdicts import report
 from tests.support.host import Host
 from tests.support.product import Product
 from tests.support.trees import SHARED_CORPUS, skill, skills, unpack_corpus
@@ -28,7 +29,7 @@ def main():
     parser = argparse.ArgumentParser("python -m tests.interop", description=__doc__)
     parser.add_argument("--no-corpus", action="store_true", help="serve only the generated skills")
     with_corpus = not parser.parse_args().no_corpus and (SHARED_CORPUS / "repos.tar.xz").exists()
-    path = install()
+    path = install("checkers", "--ignore-scripts", *PACKAGES)
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(Host(Path(folder, "host"))) as host,
@@ -52,15 +53,6 @@ def check(checkers, server, when, count):
     print(f"\n{when}: snapshot {server.status()['snapshot']}, expecting {count} skills")
     passed = [report(checkers.scenario(name, count)) for name in SCENARIOS] + [report(checkers.verify(count))]
     return passed.count(False)
-
-
-def report(verdict):
-    print(f"  {'FAIL' if verdict.failures else 'ok':<4} {verdict.name}", flush=True)
-    for failure in verdict.failures:
-        print(f"       {failure}")
-    for warning in verdict.warnings:
-        print(f"       warning: {textwrap.shorten(warning, 160)}")
-    return not verdict.failures
 
 
 if __name__ == "__main__":

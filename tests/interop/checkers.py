@@ -1,13 +1,11 @@
-"""Install the conformance suite and the Inspector, and read their verdicts."""
+"""Run the conformance suite and the Inspector, and read their verdicts."""
 
 import json
-import os
-import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
-from typing import NamedTuple
+
+from tests.interop.verdicts import Verdict
 
 PACKAGES = ("@modelcontextprotocol/conformance@0.2.0-alpha.12", "@modelcontextprotocol/inspector@2.12.0")
 SCENARIOS = (
@@ -26,39 +24,7 @@ SCENARIOS = (
     "sep-2640-skills-manifest",
     "sep-2640-skills-directory",
 )
-_TOOLS = Path(__file__).parents[2] / ".venv" / "interop"
-_OLDEST_NODE = 22
 _DEADLINE = 600
-
-
-class Verdict(NamedTuple):
-    name: str
-    failures: list
-    warnings: list
-
-
-def install():
-    """Returns a PATH that has Node and both checkers."""
-    path = os.environ["PATH"]
-    if _node_version(path) < _OLDEST_NODE:
-        path = os.pathsep.join([str(_TOOLS / "node" / "bin"), path])
-    if _node_version(path) < _OLDEST_NODE:
-        _set_up(path, "micromamba", "create", "-yq", "-p", _TOOLS / "node", "-c", "conda-forge", "nodejs>=22")
-    options = ("--no-package-lock", "--save-exact", "--ignore-scripts", "--prefer-offline", "--no-audit", "--no-fund")
-    _set_up(path, "npm", "install", "--loglevel=error", "--prefix", _TOOLS / "npm", *options, *PACKAGES)
-    return os.pathsep.join([str(_TOOLS / "npm" / "node_modules" / ".bin"), path])
-
-
-def _node_version(path):
-    node = shutil.which("node", path=path)
-    return int(subprocess.check_output([node, "-p", "parseInt(process.versions.node)"])) if node else 0
-
-
-def _set_up(path, program, *arguments):
-    if not shutil.which(program, path=path):
-        sys.exit(f"interop: {program} is missing. Put Node {_OLDEST_NODE} or later, with npm, on PATH.")
-    if subprocess.run([program, *arguments], env=os.environ | {"PATH": path}).returncode:
-        sys.exit(f"interop: {program} could not install the checkers; its own message is above.")
 
 
 class Checkers:
