@@ -49,6 +49,9 @@ def _once(library: Library, out: str, flags: Flags) -> int:
         output.say(
             f"{len(report.written)} written, {len(report.removed)} removed, {report.unchanged} unchanged in {out}"
         )
+    for name, (path, *others) in report.incomplete.items():
+        missing = f"{path} and {len(others)} more" if others else path
+        output.complain(f"{name} is exported without {missing}. Move what it needs into its own folder.")
     for name, reason in report.kept.items():
         output.complain(f"left {os.path.join(out, name)} alone, because {reason}. Move it away to have it exported.")
     return report_failures(library) or int(bool(report.kept))

@@ -14,6 +14,7 @@ from sources.limits import Limits
 _OPENING = re.compile(r"\s*---+[^\S\r\n]*(\r\n|\n|\r)")
 _COMMENT_ABOVE = re.compile(r"\s*(<!--.*?-->)(?=\s*---+\s*[\w-]+:)", re.DOTALL)
 _CLOSING = re.compile(r"(?<=[\r\n])---+[^\S\r\n]*(\r\n|\n|\r|\Z)")
+_BREAK = re.compile(r"\n\s*\n|\n(?=#)|\Z")
 _STANDARD_FENCE = re.compile(r"---[ \t]*(\r?\n)?")
 _KEY_LINE = re.compile(r"^([^\W\d][\w-]{0,63})[ \t]*:", re.MULTILINE)
 _ODD_BREAK = re.compile("[\x85\u2028\u2029]|\r(?!\n)")
@@ -90,7 +91,9 @@ def read(path: str, data: bytes, limits: Limits, *, keep_digits: bool = False) -
 def _read_header(document: Document, opening: re.Match[str], limits: Limits) -> None:
     text = document.body
     closing = _CLOSING.search(text, opening.end())
-    end = closing or re.compile(r"\n\s*\n|\n(?=#)|\Z").search(text, opening.end())
+    if closing and _holds_body(text[opening.end() : closing.start()], limits):
+        closing = None
+    end = closing or _BREAK.search(text, opening.end())
     assert end
     header = text[opening.end() : end.start()]
     if len(header) + opening.end() > limits.frontmatter_size:
@@ -113,6 +116,23 @@ def _read_header(document: Document, opening: re.Match[str], limits: Limits) -> 
         if key.lower() not in document.fields:
             document.repair("key-case", f"the key {key!r} is not in lower case", f"Write {key.lower()!r}.", key=key)
             document.fields[key.lower()] = document.fields.pop(key)
+
+
+def _holds_body(header: str, limits: Limits) -> bool:
+    """Whether the frontmatter was never closed, and what seems to close it is a rule in the text."""
+
+    def is_yaml(text: str) -> bool:
+        try:
+            yaml12.Parser("---\n" + text, limits).mapping()
+        except yaml.YAMLError:
+            return False
+        return True
+
+    rest = header[found.end() :] if (found := _BREAK.search(header)) else ""
+    looks_like_text = rest.startswith("#") or (rest[:1].strip() and rest.replace("\r", "").endswith("\n\n"))
+    if not looks_like_text or any(key.lower() in _KNOWN_KEYS for key in _KEY_LINE.findall(rest)):
+        return False
+    return len(header) <= limits.frontmatter_size and not is_yaml(header) and not is_yaml(rest)
 
 
 def _read_fields(document: Document, limits: Limits) -> None:

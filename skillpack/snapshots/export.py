@@ -28,6 +28,8 @@ class Report:
     unchanged: int = 0
     kept: dict[str, str] = field(default_factory=dict)
     """Folders that were left alone, and why."""
+    incomplete: dict[str, list[str]] = field(default_factory=dict)
+    """For each folder that was written, the files outside it that its skill links to."""
 
 
 def folder_name(name: str) -> str:
@@ -66,6 +68,8 @@ class _Export:
             self._replace(name, self._skills[name])
             self._record[name] = {path: [digest] for path, digest in wanted[name].items()}
             self._report.written.append(name)
+            if linked := self._skills[name].skill().linked:
+                self._report.incomplete[name] = [file.path for file in linked]
         for name in gone:
             if self._inspect(name) is not None:
                 self._replace(name, None)

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 
@@ -27,6 +28,13 @@ def test_skills_become_plain_folders_that_follow_the_source(product, tmp_path):
     assert sorted(os.listdir(out)) == [".skillpack-export.json", "a", "y--a"]
     assert listed(out / "a") == ["SKILL.md", "new.md", "run.sh"]
     assert (out / "y--a").stat().st_ino == untouched
+
+
+def test_a_skill_that_is_exported_without_its_linked_files_is_reported(product, tmp_path):
+    files = {"skills/a/SKILL.md": skill("a", "See [this](../../shared.md)."), "shared.md": "Shared.", **skills("b")}
+    result = product.run("export", "--json", "--out", tmp_path / "out", write(tmp_path / "source", files))
+    assert json.loads(result.stdout)["incomplete"] == {"a": ["../../shared.md"]}
+    assert "a is exported without ../../shared.md." in result.stderr
 
 
 def test_nothing_that_someone_else_wrote_is_overwritten_or_removed(product, tmp_path):

@@ -32,3 +32,9 @@ def test_an_open_server_answers_only_for_the_host_that_it_was_told(product, tmp_
         assert proxy.http.get("/status", headers={"Origin": f"https://{SITE}"}).status_code == 200
         assert proxy.http.get("/status", headers={"Origin": "https://other.example.com"}).status_code == 403
         assert proxy.http.get("/status", headers={"Host": "other.example.com"}).status_code == 421
+
+
+def test_a_client_past_its_rate_is_told_to_slow_down(product, tmp_path):
+    strict = {"rate=200r/s": "rate=1r/m", "burst=1000": "burst=2"}
+    with closing(Proxy(tmp_path / "proxy", [product.serve(*replica_flags())], strict)) as proxy:
+        assert [proxy.http.get("/status").status_code for _ in range(4)] == [200, 200, 200, 429]

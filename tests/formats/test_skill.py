@@ -68,6 +68,22 @@ def test_a_file_as_people_type_it_reads_like_a_clean_one(text, code):
     assert codes(parsed) == [code]
 
 
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize("start", ["# Tax\n\nFirst.\n", "First.\n\n", "# Tax\n- one\n- two\n\n"])
+def test_a_rule_in_the_text_does_not_close_frontmatter_that_was_left_open(start, line_end):
+    body = f"{start}---\n\nSecond.\n".replace("\n", line_end)
+    parsed = parse(CLEAN.replace("---\nBody.\n", "\n").replace("\n", line_end) + body)
+    assert (parsed.document.fields["description"], parsed.document.body) == ("Helps with tax.", body)
+    assert codes(parsed) == ["frontmatter-layout"]
+
+
+@pytest.mark.parametrize(
+    "header", ["description: Use when: asked\n\n# A comment\nlicense: MIT\n", "description: One.\n\nTwo.\n"]
+)
+def test_a_blank_line_or_a_comment_does_not_end_frontmatter_that_is_closed(header):
+    assert parse(f"---\nname: tax-helper\n{header}---\nBody.").document.body == "Body."
+
+
 def test_an_unquoted_colon_is_recovered_and_its_line_named():
     parsed = parse("---\nname: tax-helper\ndescription: Use when: asked\n  twice\ntags: [a, b]\n---\nBody")
     assert parsed.document.fields == {"name": "tax-helper", "description": "Use when: asked twice", "tags": ["a", "b"]}

@@ -37,7 +37,7 @@ def replica_flags():
 class Proxy:
     """It listens on a socket file, so a client asks for the example's own name with no DNS and no free port."""
 
-    def __init__(self, folder, servers):
+    def __init__(self, folder, servers, edits=None):
         nginx, self._folder = program("nginx"), folder
         folder.mkdir(exist_ok=True)
         authority, trust = trustme.CA(), ssl.create_default_context()
@@ -47,7 +47,7 @@ class Proxy:
         certificate.private_key_pem.write_to_path(folder / "key.pem")
         lines = [f"server 127.0.0.1:{port};" for port in (8081, 8082, 8083)]
         upstreams = {line: f"server 127.0.0.1:{one.port};" for line, one in zip(lines, servers, strict=False)}
-        local = {"listen 443": f"listen unix:{folder}/s", "/etc/ssl/skillpack": folder}
+        local = {"listen 443": f"listen unix:{folder}/s", "/etc/ssl/skillpack": folder} | (edits or {})
         (folder / "site.conf").write_text(adapted(_EXAMPLE.read_text(), dict.fromkeys(lines, "") | upstreams | local))
         (folder / "nginx.conf").write_text(_MAIN)
         transport = httpx.HTTPTransport(uds=f"{folder}/s", verify=trust)

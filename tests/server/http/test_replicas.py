@@ -86,7 +86,8 @@ def test_replicas_behind_nginx_give_no_wrong_reply_through_pushes_and_a_kill(pro
             assert not worker.done(), worker.result()
         return all(f"round {number}" in outcomes for outcomes in seen.values())
 
-    with closing(Proxy(tmp_path / "proxy", replicas)) as proxy, ThreadPoolExecutor(len(seen)) as pool:
+    unlimited = {"rate=200r/s": "rate=100000r/s"}
+    with closing(Proxy(tmp_path / "proxy", replicas, unlimited)) as proxy, ThreadPoolExecutor(len(seen)) as pool:
         assert proxy.http.get("/status", headers={"Authorization": f"Bearer {'x' * 12_000}"}).status_code == 401
         workers = [pool.submit(work, *job) for job in seen]
         try:
