@@ -13,6 +13,9 @@ from sources.location import Location
 from sources.objects import Objects, StoredTree
 from sources.tree import Tree
 
+STALE_HEADER = "Skillpack-Stale"
+"""On a download from a hub that is failing to sync."""
+
 
 class Revision(NamedTuple):
     id: str
@@ -38,6 +41,8 @@ class Adapter(ABC):
     landmarks: tuple[str, ...] = ()
     """Folder names that mean something to the caller, and so are never taken for an archive's wrapping."""
     offline: bool = False
+    warning: str = ""
+    """Why the revision that `fetch` gave may be out of date all the same."""
 
     @abstractmethod
     def fetch(self, previous: Revision | None, wanted: str = "") -> Revision:

@@ -8,7 +8,7 @@ import tempfile
 import time
 import zlib
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from email.utils import parsedate_to_datetime
 from typing import IO
 
@@ -16,7 +16,7 @@ import httpx
 
 from sources import credentials
 from sources.access import Access
-from sources.adapter import Adapter, Revision
+from sources.adapter import STALE_HEADER, Adapter, Revision
 from sources.credentials import scrub
 from sources.errors import SourceError
 from sources.limits import MIB, Limits, Meter
@@ -56,6 +56,7 @@ class Session:
         self._accepted: list[str] = []
         self._landing: httpx.URL | None = None
         self._tried: dict[str, None] = {}
+        self.is_stale = False
 
     def close(self) -> None:
         self._transport.close()
@@ -95,6 +96,7 @@ class Session:
         conditions = dict(validators)
         place = conditions.pop(_PLACE, "")
         response = self.request(url, conditions)
+        self.is_stale = STALE_HEADER in response.headers
         if response.status_code == 304 and conditions:
             response.close()
             if place == _place(response) and self._has_date(url, response, conditions.get("If-Modified-Since")):
@@ -111,8 +113,12 @@ class Session:
         """A 304 says only that the file is no newer than the date."""
         headers = unchanged.headers
         if date and "last-modified" not in headers:
-            with suppress(SourceError), closing(self.request(url, {}, method="HEAD")) as response:
-                headers = response.headers
+            try:
+                with closing(self.request(url, {}, method="HEAD")) as response:
+                    headers = response.headers
+            except SourceError as error:  # Not every host answers a HEAD.
+                if error.retry_after:
+                    raise
         return not date or date == headers.get("last-modified", date)
 
     def _undo_encoding(self, file: IO[bytes], *, is_gzip: bool) -> None:
@@ -195,7 +201,10 @@ def downloaded(adapter: Adapter, previous: Revision | None) -> Iterator[tuple[Se
     address = adapter.location.address
     session = Session(address, adapter.access, adapter.limits, adapter.progress)
     with closing(session), adapter.temporary_file() as file:
-        yield session, file, session.download(address, file, previous.validators if previous else ())
+        validators = session.download(address, file, previous.validators if previous else ())
+        if session.is_stale:
+            adapter.warning = f"{adapter.location.url} is a hub's, and a source of that hub is failing: see its /status"
+        yield session, file, validators
 
 
 def _is_sign_in_page(response: httpx.Response, asked: httpx.URL) -> bool:

@@ -12,6 +12,7 @@ from skillpack.cli.options import Flags
 from skillpack.cli.wiring import settings_for
 from skillpack.errors import UsageError
 from skillpack.hashing import fingerprint
+from skillpack.snapshots.export import Report
 from skillpack.snapshots.export import export as write_out
 from skillpack.snapshots.keeper import Keeper
 from skillpack.snapshots.library import Library
@@ -29,18 +30,21 @@ def export(words: list[str], flags: Flags) -> int:
             raise UsageError(f"--out lies inside the source {source.name}, which would read it back. Choose another.")
     with synced(settings, flags, follow=flags.get("watch", False)) as library:
         if not flags.get("watch"):
-            return _once(library, out, flags)
+            report = _once(library, out, flags)
+            return report_failures(library) or int(bool(report.kept or report.failed))
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         Keeper(library, load).start()
         with suppress(KeyboardInterrupt):
             while True:
                 stamp = library.snapshot.stamp
-                _once(library, out, flags)
-                library.wait(lambda: library.snapshot.stamp != stamp)  # noqa: B023
+                in_the_way = [os.path.join(out, name) for name in _once(library, out, flags).kept]
+                report_failures(library)
+                while library.snapshot.stamp == stamp and all(map(os.path.lexists, in_the_way)):
+                    library.wait(lambda: library.snapshot.stamp != stamp, 1)  # noqa: B023
         return 0
 
 
-def _once(library: Library, out: str, flags: Flags) -> int:
+def _once(library: Library, out: str, flags: Flags) -> Report:
     with locked(library.publisher.ledger.root, f"export-{fingerprint(out)[:8]}"):
         report = reading(library, lambda: write_out(library.snapshot, out))
     if flags.get("json"):
@@ -54,4 +58,6 @@ def _once(library: Library, out: str, flags: Flags) -> int:
         output.complain(f"{name} is exported without {missing}. Move what it needs into its own folder.")
     for name, reason in report.kept.items():
         output.complain(f"left {os.path.join(out, name)} alone, because {reason}. Move it away to have it exported.")
-    return report_failures(library) or int(bool(report.kept))
+    for name, reason in report.failed.items():
+        output.complain(f"cannot write a file of {name} ({reason}). Rename that file in its source.")
+    return report

@@ -39,7 +39,7 @@ _MOST_MARKS = 1024
 class Given(NamedTuple):
     """The list that callers with one view were last given."""
 
-    mark: int
+    mark: object
     since: float
     """When the one that they were given before it went out of date."""
 
@@ -103,6 +103,8 @@ class Notifier:
             known = await self._take(Call(service.library, ticket, since), addresses)
         del since  # It would keep its whole catalog in memory.
         if is_late:
+            for event in known.keys() & LIST_EVENTS.values() if ticket.local else ():  # A stored opening gave these.
+                self._given.setdefault(_list_of(ticket.caller, event), Given(known[event], -math.inf))
             known = {event: mark for event, mark in known.items() if not self._may_have_missed(ticket, event, mark)}
         while True:
             if ear:

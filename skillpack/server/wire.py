@@ -177,6 +177,8 @@ class Wire:
                 with suppress(CacheError):
                     self.ledger().keep_opening(self._name(self.stamp(), asked.context, asked.request, id), message)
             self._asked[id] = asked._replace(acknowledged=True)
+        elif id is not None:  # Its stream has been cancelled.
+            return
         self._write(message + b"\n")
 
     def _note_other(self, notification: Request | None) -> None:

@@ -1,5 +1,6 @@
 """Skills as real folders: read-only copies in the cache, for scripts to run from."""
 
+import errno
 import os
 import re
 import shutil
@@ -9,7 +10,6 @@ import time
 from collections.abc import Container, Iterable
 from contextlib import suppress
 
-from skillpack.errors import UsageError
 from skillpack.formats.records import File, Skill
 from skillpack.hashing import fingerprint
 from skillpack.settings.files import rename
@@ -73,7 +73,7 @@ def write_files(top: str, inner: str, held: Held, files: Iterable[File], *, read
     for file in files:
         path = os.path.normpath(os.path.join(top, inner, file.path))
         if not path.startswith(os.path.join(top, "")) or (os.name == "nt" and re.search(r":|[. ](/|$)", file.path[3:])):
-            raise UsageError(f"{held.name} has a file, {file.path}, whose name this system cannot hold. Rename it.")
+            raise OSError(errno.EINVAL, f"this system cannot hold the name {file.path!r}")
         os.makedirs(os.path.dirname(path), exist_ok=True)
         mode = (0o777 if file.executable else 0o666) & (0o555 if read_only else 0o777)
         with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as stream:  # noqa: B023

@@ -1,6 +1,7 @@
 """Keep a folder of plain skills in step with a snapshot, without ever touching what someone else put there."""
 
 import ctypes
+import errno
 import hashlib
 import json
 import os
@@ -17,6 +18,7 @@ from skillpack.snapshots.view import Held, Snapshot
 
 RECORD = ".skillpack-export.json"
 _DRAFT = ".skillpack-draft-"
+_BAD_NAME = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL, errno.EEXIST)  # The last, where case is ignored.
 Digests = dict[str, list[str]]
 """For each path, the content that an export has put there or was about to."""
 
@@ -28,6 +30,8 @@ class Report:
     unchanged: int = 0
     kept: dict[str, str] = field(default_factory=dict)
     """Folders that were left alone, and why."""
+    failed: dict[str, str] = field(default_factory=dict)
+    """Skills with a file whose name this disk refuses, and its reason."""
     incomplete: dict[str, list[str]] = field(default_factory=dict)
     """For each folder that was written, the files outside it that its skill links to."""
 
@@ -49,8 +53,9 @@ class _Export:
     def __init__(self, snapshot: Snapshot, out: str) -> None:
         self._out, self._report = out, Report()
         self._skills = {folder_name(name): held for name, held in snapshot.view().skills.items()}
-        self._is_whole = all(standing.served for standing in snapshot.standings)
-        self._record = self._read_record()
+        self._served = {standing.name for standing in snapshot.standings if standing.served}
+        self._is_whole = len(self._served) == len(snapshot.standings)
+        self._record, self._sources = self._read_record()
 
     def run(self) -> Report:
         for leftover in Path(self._out).glob(f"{_DRAFT}*"):
@@ -60,16 +65,16 @@ class _Export:
         # Recorded first, so that whichever content a crash leaves behind is still known to be ours.
         for name in due:
             before = self._record.get(name, {})
-            self._record[name] = before | {path: [*before.get(path, ()), one] for path, one in wanted[name].items()}
-        gone = [name for name in self._record if name not in wanted and self._is_whole]
-        if due:
+            both = {path: sorted({*before.get(path, ()), one}) for path, one in wanted[name].items()}
+            self._record[name] = before | both
+        gone = [name for name in self._record if name not in wanted and not self._waits(name)]
+        sources = {name: held.part.source for name, held in self._skills.items() if name in self._record}
+        moved = {name: one for name, one in sources.items() if one != self._sources.get(name) and not self._waits(name)}
+        self._sources |= moved | {name: sources[name] for name in due}
+        if due or moved:
             self._write_record()
         for name in due:
-            self._replace(name, self._skills[name])
-            self._record[name] = {path: [digest] for path, digest in wanted[name].items()}
-            self._report.written.append(name)
-            if linked := self._skills[name].skill().linked:
-                self._report.incomplete[name] = [file.path for file in linked]
+            self._write(name, wanted[name])
         for name in gone:
             if self._inspect(name) is not None:
                 self._replace(name, None)
@@ -82,8 +87,25 @@ class _Export:
     def _needs_writing(self, name: str, wanted: dict[str, str]) -> bool:
         present = self._inspect(name)
         self._report.unchanged += present == wanted
-        # While a source is missing, a name that it had won would pass to another source's skill.
-        return present is not None and present != wanted and (self._is_whole or not present)
+        return present is not None and present != wanted and not (present and self._waits(name))
+
+    def _waits(self, name: str) -> bool:
+        """While a source is missing, its skills would go, and a name that it had won would pass to another's skill."""
+        contested = {name, name.rpartition("--")[2]} & self._record.keys()
+        return not self._is_whole and any(self._sources.get(one) not in self._served for one in contested)
+
+    def _write(self, name: str, digests: dict[str, str]) -> None:
+        try:
+            self._replace(name, held := self._skills[name])
+        except OSError as error:
+            if error.errno not in _BAD_NAME:
+                raise
+            self._report.failed[name] = str(error.strerror)
+            return
+        self._record[name] = {path: [digest] for path, digest in digests.items()}
+        self._report.written.append(name)
+        if linked := held.skill().linked:
+            self._report.incomplete[name] = [file.path for file in linked]
 
     def _inspect(self, name: str) -> dict[str, str] | None:
         """What is in a skill's folder now, or None if any of it is not ours."""
@@ -125,18 +147,23 @@ class _Export:
         finally:
             directories.remove(draft)
 
-    def _read_record(self) -> dict[str, Digests]:
+    def _read_record(self) -> tuple[dict[str, Digests], dict[str, str]]:
+        """Each folder's files, and its source."""
         path = os.path.join(self._out, RECORD)
         if not os.path.exists(path):
-            return {}
+            return {}, {}
         try:
-            skills = json.loads(read_text(path, "export record"))["skills"]
-            return {name: dict(files) for name, files in skills.items() if re.fullmatch(r"\w[\w.-]*", name)}
+            record = json.loads(read_text(path, "export record"))
+            skills = {name: dict(files) for name, files in record["skills"].items() if re.fullmatch(r"\w[\w.-]*", name)}
+            return skills, dict(record.get("sources", {}))
         except (ValueError, KeyError, TypeError, AttributeError):
             raise UsageError(f"{path} is damaged. Delete it, and the skills that were exported beside it.") from None
 
     def _write_record(self) -> None:
-        write_text(os.path.join(self._out, RECORD), json.dumps({"version": 1, "skills": self._record}))
+        sources = {name: source for name, source in self._sources.items() if name in self._record}
+        write_text(
+            os.path.join(self._out, RECORD), json.dumps({"version": 1, "skills": self._record, "sources": sources})
+        )
 
 
 def _digests(held: Held) -> dict[str, str]:

@@ -44,6 +44,8 @@ class Outcome(NamedTuple):
     """A file was still being written."""
     watch: tuple[str, ...] = ()
     """The folders on this machine that the result came from."""
+    warning: str = ""
+    """Shown as a failure is, but no reason to poll less often."""
     recalled: bool = False
     """The result came from the cache, and says nothing of the source's health."""
 

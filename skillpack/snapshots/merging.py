@@ -15,7 +15,7 @@ def after_sync(before: State, outcome: Outcome, started: float, *, asked: bool =
     if not asked and before.served and outcome.served:  # Nothing is known that was not known before.
         return before._replace(served=outcome.served)
     synced_at = outcome.synced_at if outcome.served else before.synced_at
-    return State(outcome.served or before.served, synced_at, started, outcome.error, outcome.refused)
+    return State(outcome.served or before.served, synced_at, started, outcome.error or outcome.warning, outcome.refused)
 
 
 def is_newer(source: Source, state: State, than: float) -> bool:

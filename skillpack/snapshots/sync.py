@@ -26,7 +26,7 @@ from sources.errors import FileError, SourceError
 from sources.tree import EXECUTABLE, FILE, LINK, Tree
 
 _HEADLINES = 5
-_HEADLINE_CODES = ("no-skills", "strict-skipped", BUSY)
+_HEADLINE_CODES = ("no-skills", "strict-skipped")
 
 
 class Head(NamedTuple):
@@ -87,7 +87,8 @@ class Sync:
         except SourceError as error:
             return Outcome(error=f"revision {shown} was refused: {error}", refused=served_as)
         served = built.served._replace(revision=served_as, pin=pin) if pin else built.served
-        return Outcome(served, synced_at, busy=built.busy, watch=self._adapter.folders())
+        warning = "" if self._wanted() else self._adapter.warning
+        return Outcome(served, synced_at, busy=built.busy, watch=self._adapter.folders(), warning=warning)
 
     def _wanted(self) -> str:
         """The one revision that will do, if there is one."""
@@ -200,6 +201,7 @@ class Sync:
         diagnostics = found.diagnostics + [Diagnostic("entry-skipped", "warning", *pair) for pair in revision.skipped]
         errors = [one for one in diagnostics if one.severity == "error"]
         headlines = [*errors, *(one for one in diagnostics if one.code in _HEADLINE_CODES)][:_HEADLINES]
+        headlines += (busy := [one for one in diagnostics if one.code == BUSY])  # Each is told with its own skill.
         encode = msgspec.msgpack.encode
         manifest = Manifest(
             found.skills, found.commands, found.copies, headlines, store.keep_bytes(encode(diagnostics))
@@ -214,7 +216,7 @@ class Sync:
             len(found.commands),
         )
         first_error = f"{errors[0].path}:{errors[0].line} ({errors[0].message})" if errors else ""
-        return Built(served, first_error, any(one.code == BUSY for one in diagnostics)), found.memo
+        return Built(served, first_error, bool(busy)), found.memo
 
 
 @cache

@@ -1,9 +1,10 @@
 import json
 import os
+import shutil
 import subprocess
 
 from tests.support.product import until
-from tests.support.trees import Script, skill, skills, write
+from tests.support.trees import Script, skill, skills, tarball, write
 
 
 def listed(out):
@@ -35,6 +36,36 @@ def test_a_skill_that_is_exported_without_its_linked_files_is_reported(product, 
     result = product.run("export", "--json", "--out", tmp_path / "out", write(tmp_path / "source", files))
     assert json.loads(result.stdout)["incomplete"] == {"a": ["../../shared.md"]}
     assert "a is exported without ../../shared.md." in result.stderr
+
+
+def test_a_file_name_that_the_disk_refuses_holds_up_no_other_skill(product, host, tmp_path):
+    archive = host.publish("a.tgz", tarball(skills("a", "z") | {f"skills/a/{'文' * 90}.md": "Long."}))
+    result = product.run("export", "--out", tmp_path / "out", archive, status=1)
+    assert "cannot write a file of a (File name too long)" in result.stderr
+    assert listed(tmp_path / "out") == ["z"]
+
+
+def test_a_missing_source_holds_up_only_the_folders_that_it_has_a_say_in(product, tmp_path):
+    ours = write(tmp_path / "ours", skills("edited", "dropped", "shared"))
+    theirs = write(tmp_path / "theirs", skills("other") | {"shared/SKILL.md": skill("shared", "Theirs.")})
+    out = tmp_path / "out"
+    product.run("export", "--out", out, ours, theirs)
+    shutil.rmtree(product.cache)
+    shutil.rmtree(theirs)
+    write(ours, {"skills/edited/SKILL.md": skill("edited", "New."), "skills/dropped/SKILL.md": None})
+    report = product.json("export", "--out", out, ours, theirs, status=1)
+    assert (report["written"], report["removed"]) == (["edited"], ["dropped"])
+    assert listed(out) == ["edited", "other", "ours--shared", "shared"]
+    assert "Theirs." in (out / "shared/SKILL.md").read_text()
+
+
+def test_a_watch_exports_a_skill_once_the_folder_in_its_way_is_moved(product, host, tmp_path):
+    out = write(tmp_path / "out", {"a/SKILL.md": "Mine."})
+    watch = product.spawn("export", "--watch", "--out", out, host.repo(files=skills("a")).url)
+    until(lambda: "Move it away" in watch.log.read_text())
+    (out / "a").rename(tmp_path / "mine")
+    until((out / "a/SKILL.md").exists)
+    assert (out / "a/SKILL.md").read_text() == skill("a")
 
 
 def test_nothing_that_someone_else_wrote_is_overwritten_or_removed(product, tmp_path):

@@ -1,6 +1,7 @@
 """How a server starts and stops."""
 
 import json
+import os
 import signal
 import threading
 import time
@@ -106,6 +107,24 @@ def test_a_client_that_listens_before_it_lists_starts_warm_too_and_misses_no_cha
     assert session.notifications == ["notifications/subscriptions/acknowledged", "notifications/tools/list_changed"]
     assert session.close() == 0
     assert session.reply()["id"] == "listen:0"
+
+
+def test_a_stream_that_replaces_one_acknowledged_from_the_store_hears_what_that_one_would_have(product, host, tmp_path):
+    repo = host.repo(files=skills("alpha"))
+    first = listen(product.stdio(repo.url, revision=MODERN).open())
+    first.result("tools/list")
+    assert first.close() == 0
+    repo.commit(skills("beta"))
+    os.mkfifo(gate := tmp_path / "gate")
+    late_sdk = {"uvloop.py": f"open({str(gate)!r}).read()\nfrom asyncio import new_event_loop"}
+    session = product.stdio(repo.url, revision=MODERN, env={"PYTHONPATH": str(write(tmp_path / "late", late_sdk))})
+    assert "beta" not in listen(session.open()).result("tools/list")["tools"][1]["description"]
+    session.send({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": "listen:0"}})
+    session.send(session.message("subscriptions/listen", {"notifications": {"toolsListChanged": True}}))
+    until(lambda: "serving snapshot" in session.process.log.read_text())
+    gate.write_text("")
+    until(lambda: "notifications/tools/list_changed" in session.notifications)
+    assert session.notifications.count("notifications/subscriptions/acknowledged") == 2
 
 
 def sync_long_ago(product, repo):

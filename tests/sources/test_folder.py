@@ -135,7 +135,7 @@ def test_edits_show_with_no_poll_in_the_folder_and_in_a_linked_skill(product, tm
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells whether a file is open for writing")
 def test_a_file_that_is_held_open_is_not_published_half_written(product, tmp_path):
-    folder = write(tmp_path / "folder", skills("alpha"))
+    folder = write(tmp_path / "folder", skills("alpha") | {f"broken-{number}/SKILL.md": "" for number in range(5)})
     session = product.serve(folder, *NO_POLL).session()
     with (folder / "skills/alpha/SKILL.md").open("w") as file:
         print(skill("alpha", "First half."), file=file, flush=True)

@@ -23,6 +23,7 @@ from skillpack.server.replies import Ticket
 from skillpack.server.service import Need, Service
 from skillpack.snapshots import status
 from skillpack.snapshots.view import View
+from sources.adapter import STALE_HEADER
 
 SNAPSHOT = "/snapshot.tar.gz"
 _WELL_KNOWN = "/.well-known/agent-skills"
@@ -48,6 +49,8 @@ class Hub:
         # A view's id would not do: it leaves out the sources' names and the folders that wrap their skills.
         tag = f'"{fingerprint(__version__, kind, [(part.source, part.catalog.key) for part in view.parts])[:32]}"'
         headers = {"ETag": tag, "Cache-Control": "private, no-cache"}
+        if any(one.error for one in self._service.library.snapshot.visible(request.state.caller.groups)):
+            headers[STALE_HEADER] = "true"
         known = {one.strip().removeprefix("W/") for one in request.headers.get("if-none-match", "").split(",")}
         if known & {tag, "*"}:
             return Response(None, 304, headers)

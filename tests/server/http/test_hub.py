@@ -164,3 +164,17 @@ def test_a_laptop_gets_the_same_skills_and_commands_from_a_hub_of_real_repos(pro
     assert len(served) > 3000
     tracked = everything(track(laptop, server, "key"))
     assert [key for key in served | tracked if served.get(key) != tracked.get(key)] == []
+
+
+def test_a_laptop_is_told_while_its_hub_is_stale_and_still_gets_its_other_pushes(product, laptop, host, tmp_path):
+    repo, folder = host.repo(files=skills("alpha")), write(tmp_path / "folder", skills("beta"))
+    hub = product.serve(repo.url, folder, "--poll", "0.05")
+    session = laptop.stdio(hub.url + SNAPSHOT, "--poll", "0.05").open()
+    assert "stale" not in session.activate("alpha")
+    host.fail()
+    until(lambda: "a source of that hub is failing" in session.activate("alpha"))
+    write(folder, skills("gamma"))
+    until(lambda: "gamma" in session.names())
+    assert laptop.json("sync", hub.url + INDEX, status=1)["sources"][0]["health"] == "stale"
+    host.recover()
+    until(lambda: "stale" not in session.activate("alpha"))
