@@ -2,6 +2,7 @@
 
 import errno
 import os
+import posixpath
 import re
 import shutil
 import stat
@@ -18,6 +19,9 @@ from skillpack.snapshots.view import Held
 
 _FOLDER = "skills"
 _WRITTEN_AT = 946_684_800  # Any later write shows as another time.
+_ON_WINDOWS = os.name == "nt"
+_NOT_ON_WINDOWS = re.compile(r"(?i)[:\\]|[. ](/|$)|(^|/)(con|prn|aux|nul|com\d|lpt\d)(\.|/|$)")
+"""It would take these for a stream, another file's name or a device, and report no error."""
 
 
 def has_programs(skill: Skill) -> bool:
@@ -71,8 +75,9 @@ def _is_intact(folder: str, files: Iterable[File]) -> bool:
 def write_files(top: str, inner: str, held: Held, files: Iterable[File], *, read_only: bool = False) -> None:
     """Write files from the folder `inner`, and never beyond `top`, which is new and holds no links."""
     for file in files:
-        path = os.path.normpath(os.path.join(top, inner, file.path))
-        if not path.startswith(os.path.join(top, "")) or (os.name == "nt" and re.search(r":|[. ](/|$)", file.path[3:])):
+        position = posixpath.normpath(posixpath.join(inner, file.path))
+        path = os.path.normpath(os.path.join(top, position))
+        if not path.startswith(os.path.join(top, "")) or (_ON_WINDOWS and _NOT_ON_WINDOWS.search(position)):
             raise OSError(errno.EINVAL, f"this system cannot hold the name {file.path!r}")
         os.makedirs(os.path.dirname(path), exist_ok=True)
         mode = (0o777 if file.executable else 0o666) & (0o555 if read_only else 0o777)
@@ -93,7 +98,7 @@ def remove_others(store_folder: str, versions: Container[str]) -> None:
 def remove(top: str) -> None:
     """Remove a folder, read-only parts and all."""
     for folder, _, files in os.walk(top):
-        for path in (folder, *(os.path.join(folder, name) for name in files if os.name == "nt")):
+        for path in (folder, *(os.path.join(folder, name) for name in files if _ON_WINDOWS)):
             with suppress(OSError):
                 os.chmod(path, 0o700)
     shutil.rmtree(top, ignore_errors=True)
