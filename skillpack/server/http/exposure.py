@@ -110,5 +110,5 @@ def bind(listening: Listening) -> socket.socket:
     try:
         return socket.create_server((host, port), family=family, dualstack_ipv6=both, backlog=2048)
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
+        cause = str(error.strerror).partition(" (while ")[0] if error.errno and error.errno > 0 else "no such host"
         raise UsageError(f"cannot listen on {host}:{port} ({cause}). Choose another address with --addr.") from None
