@@ -53,8 +53,9 @@ class _Export:
     def __init__(self, snapshot: Snapshot, out: str) -> None:
         self._out, self._report = out, Report()
         self._skills = {folder_name(name): held for name, held in snapshot.view().skills.items()}
-        self._served = {standing.name for standing in snapshot.standings if standing.served}
-        self._is_whole = len(self._served) == len(snapshot.standings)
+        # A source's name alone would not do: a default one depends on the order of the sources.
+        self._origins = {one.name: one.source.origin for one in snapshot.standings if one.served}
+        self._is_whole = len(self._origins) == len(snapshot.standings)
         self._record, self._sources = self._read_record()
 
     def run(self) -> Report:
@@ -63,18 +64,22 @@ class _Export:
         wanted = {name: _digests(held) for name, held in self._skills.items()}
         due = [name for name in wanted if self._needs_writing(name, wanted[name])]
         # Recorded first, so that whichever content a crash leaves behind is still known to be ours.
+        earlier = dict(self._record)
         for name in due:
-            before = self._record.get(name, {})
+            before = earlier.get(name, {})
             both = {path: sorted({*before.get(path, ()), one}) for path, one in wanted[name].items()}
             self._record[name] = before | both
         gone = [name for name in self._record if name not in wanted and not self._waits(name)]
-        sources = {name: held.part.source for name, held in self._skills.items() if name in self._record}
+        sources = {name: self._origins[held.part.source] for name, held in self._skills.items() if name in self._record}
         moved = {name: one for name, one in sources.items() if one != self._sources.get(name) and not self._waits(name)}
         self._sources |= moved | {name: sources[name] for name in due}
         if due or moved:
             self._write_record()
         for name in due:
-            self._write(name, wanted[name])
+            if files := self._write(name, wanted[name]) or earlier.get(name):
+                self._record[name] = files
+            else:
+                del self._record[name]
         for name in gone:
             if self._inspect(name) is not None:
                 self._replace(name, None)
@@ -91,21 +96,24 @@ class _Export:
 
     def _waits(self, name: str) -> bool:
         """While a source is missing, its skills would go, and a name that it had won would pass to another's skill."""
-        contested = {name, name.rpartition("--")[2]} & self._record.keys()
-        return not self._is_whole and any(self._sources.get(one) not in self._served for one in contested)
+        if self._is_whole:
+            return False
+        bare = name.rpartition("--")[2]
+        has_moved_up = name not in self._skills and bare in self._skills
+        return has_moved_up or self._sources.get(name) not in self._origins.values()
 
-    def _write(self, name: str, digests: dict[str, str]) -> None:
+    def _write(self, name: str, digests: dict[str, str]) -> Digests | None:
         try:
             self._replace(name, held := self._skills[name])
         except OSError as error:
             if error.errno not in _BAD_NAME:
                 raise
             self._report.failed[name] = str(error.strerror)
-            return
-        self._record[name] = {path: [digest] for path, digest in digests.items()}
+            return None
         self._report.written.append(name)
         if linked := held.skill().linked:
             self._report.incomplete[name] = [file.path for file in linked]
+        return {path: [digest] for path, digest in digests.items()}
 
     def _inspect(self, name: str) -> dict[str, str] | None:
         """What is in a skill's folder now, or None if any of it is not ours."""
@@ -148,7 +156,7 @@ class _Export:
             directories.remove(draft)
 
     def _read_record(self) -> tuple[dict[str, Digests], dict[str, str]]:
-        """Each folder's files, and its source."""
+        """Each folder's files, and its source's origin."""
         path = os.path.join(self._out, RECORD)
         if not os.path.exists(path):
             return {}, {}

@@ -67,8 +67,10 @@ class Standing(NamedTuple):
         cause = f" Cause: {self.error}" if admin else " The server's operator can see why."
         if not self.served:
             return f"The source {self.name} failed to sync, so its skills are unavailable.{cause}"
-        since = timestamp(self.state.synced_at)
-        return f"The source {self.name} is failing to sync, so its skills may be stale (last synced {since}).{cause}"
+        # A stale hub answers every poll, so that time would mislead, and would move the stamp each time.
+        has_answered = self.state.synced_at >= self.state.checked_at
+        since = "" if has_answered else f" (last synced {timestamp(self.state.synced_at)})"
+        return f"The source {self.name} is failing to sync, so its skills may be stale{since}.{cause}"
 
 
 def judge(source: Source, state: State, *, starting: bool) -> Standing:

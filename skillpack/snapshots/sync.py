@@ -35,6 +35,7 @@ class Head(NamedTuple):
     revision: Revision
     checked_at: float
     asked_by: str
+    warning: str = ""
 
 
 class Built(NamedTuple):
@@ -130,6 +131,7 @@ class Sync:
             # An answer that is dated after now is from before the clock was put back.
             is_recent = head and 0 < self._job.reuse_after < head.checked_at <= time.time()
             if not wanted and head and head.asked_by == self._asker and is_recent:
+                self._adapter.warning = head.warning
                 return head.revision, started
             return self._fetch(head, wanted), started
 
@@ -151,7 +153,8 @@ class Sync:
             self._store.write_notes({f"revision {revision.id}": whole}, revision=revision.id)
         # A sweep spares every head, so a pin gets one of its own until it is served.
         name = f"{self._head_name} pinned" if self._source.pin else self._head_name
-        self._store.write_notes({name: Head(revision, time.time(), self._asker)}, revision=revision.id)
+        head = Head(revision, time.time(), self._asker, self._adapter.warning)
+        self._store.write_notes({name: head}, revision=revision.id)
         return revision
 
     def _check_signature(self, revision: Revision) -> None:

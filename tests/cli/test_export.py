@@ -43,6 +43,9 @@ def test_a_file_name_that_the_disk_refuses_holds_up_no_other_skill(product, host
     result = product.run("export", "--out", tmp_path / "out", archive, status=1)
     assert "cannot write a file of a (File name too long)" in result.stderr
     assert listed(tmp_path / "out") == ["z"]
+    write(tmp_path / "out", {"a/SKILL.md": skill("a")})
+    host.publish("a.tgz", tarball(skills("z")))
+    assert product.json("export", "--out", tmp_path / "out", archive)["removed"] == []
 
 
 def test_a_missing_source_holds_up_only_the_folders_that_it_has_a_say_in(product, tmp_path):
@@ -57,6 +60,19 @@ def test_a_missing_source_holds_up_only_the_folders_that_it_has_a_say_in(product
     assert (report["written"], report["removed"]) == (["edited"], ["dropped"])
     assert listed(out) == ["edited", "other", "ours--shared", "shared"]
     assert "Theirs." in (out / "shared/SKILL.md").read_text()
+
+
+def test_a_missing_source_is_known_by_its_place_and_takes_no_other_folder_with_it(product, tmp_path):
+    one = write(tmp_path / "one/skills", skills("first", "shared"))
+    two = write(tmp_path / "two/skills", skills("second") | {"shared/SKILL.md": skill("shared", "Two.")})
+    out = write(tmp_path / "out", {"shared/SKILL.md": "Mine."})
+    product.run("export", "--out", out, one, two, status=1)
+    before = listed(out)
+    shutil.rmtree(product.cache)
+    shutil.rmtree(two)
+    for order in ((one, two), (two, one)):
+        product.run("export", "--out", out, *order, status=1)
+        assert listed(out) == before == ["first", "second", "shared", "skills--shared"]
 
 
 def test_a_watch_exports_a_skill_once_the_folder_in_its_way_is_moved(product, host, tmp_path):

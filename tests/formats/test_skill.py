@@ -78,7 +78,13 @@ def test_a_rule_in_the_text_does_not_close_frontmatter_that_was_left_open(start,
 
 
 @pytest.mark.parametrize(
-    "header", ["description: Use when: asked\n\n# A comment\nlicense: MIT\n", "description: One.\n\nTwo.\n"]
+    "header",
+    [
+        "description: Use when: asked\n\n# A comment\nlicense: MIT\n",
+        "description: One.\n\nTwo.\n",
+        "description: One.\n# Optional\nlicense: MIT\ncompatibility: Needs: git\n",
+        "description: One.\n\nallowed-tools: Read\nmetadata:\n\tteam: tax\n\n",
+    ],
 )
 def test_a_blank_line_or_a_comment_does_not_end_frontmatter_that_is_closed(header):
     assert parse(f"---\nname: tax-helper\n{header}---\nBody.").document.body == "Body."

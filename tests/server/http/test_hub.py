@@ -173,8 +173,12 @@ def test_a_laptop_is_told_while_its_hub_is_stale_and_still_gets_its_other_pushes
     assert "stale" not in session.activate("alpha")
     host.fail()
     until(lambda: "a source of that hub is failing" in session.activate("alpha"))
+    notice = session.activate("alpha")
     write(folder, skills("gamma"))
     until(lambda: "gamma" in session.names())
-    assert laptop.json("sync", hub.url + INDEX, status=1)["sources"][0]["health"] == "stale"
+    assert session.activate("alpha") == notice
+    assert "last synced" not in notice
+    for together in [laptop.stdio(hub.url + INDEX) for _ in range(3)]:
+        assert "may be stale" in together.open().activate("alpha")
     host.recover()
     until(lambda: "stale" not in session.activate("alpha"))
