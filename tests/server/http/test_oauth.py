@@ -251,7 +251,7 @@ def test_a_stream_ends_with_its_token_and_a_renewed_one_carries_on(product, host
         yield server.http.stream("POST", "/mcp", json=listen, headers=modern.headers_for(listen) | bearer)
 
     with ExitStack() as stack:
-        expiry = int(time.time()) + 4
+        expiry = int(time.time()) + 6
         for stream in [stack.enter_context(one) for one in streams(issuer.token(exp=expiry))]:
             assert stream.status_code == 200
             assert b'"result"' not in stream.read()  # A result would tell the client not to listen again.
