@@ -13,9 +13,6 @@ from sources.location import Location
 from sources.objects import Objects, StoredTree
 from sources.tree import Tree
 
-STALE_HEADER = "Skillpack-Stale"
-"""On a download from a hub that is failing to sync."""
-
 
 class Revision(NamedTuple):
     id: str

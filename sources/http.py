@@ -16,9 +16,10 @@ import httpx
 
 from sources import credentials
 from sources.access import Access
-from sources.adapter import STALE_HEADER, Adapter, Revision
+from sources.adapter import Adapter, Revision
 from sources.credentials import scrub
 from sources.errors import SourceError
+from sources.hub import STALE_HEADER
 from sources.limits import MIB, Limits, Meter
 from sources.location import public, shares_credential
 from sources.transport import Transport, advice

@@ -23,7 +23,7 @@ from skillpack.server.replies import Ticket
 from skillpack.server.service import Need, Service
 from skillpack.snapshots import status
 from skillpack.snapshots.view import View
-from sources.adapter import STALE_HEADER
+from sources.hub import STALE_HEADER
 
 SNAPSHOT = "/snapshot.tar.gz"
 _WELL_KNOWN = "/.well-known/agent-skills"
