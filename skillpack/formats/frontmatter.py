@@ -17,7 +17,7 @@ _CLOSING = re.compile(r"(?<=[\r\n])---+[^\S\r\n]*(\r\n|\n|\r|\Z)")
 _BREAK = re.compile(r"\n\s*\n|\n(?=#)|\Z")
 _STANDARD_FENCE = re.compile(r"---[ \t]*(\r?\n)?")
 _KEY_LINE = re.compile(r"^([^\W\d][\w-]{0,63})[ \t]*:", re.MULTILINE)
-_MORE_KEYS = re.compile(r"(?:\s|#.*)*+[a-z][\w-]*:")
+_MORE_KEYS = re.compile(r"(?:\s|#.*\n)*[a-z][\w-]*:")
 _ODD_BREAK = re.compile("[\x85\u2028\u2029]|\r(?!\n)")
 _INVISIBLE = re.compile("\x1b\\[[0-9;]*m|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ufeff\ufffe\uffff]")
 _KNOWN_KEYS = ("name", "description", "arguments", "argument-hint", "disable-model-invocation")
@@ -129,6 +129,8 @@ def _holds_body(header: str, limits: Limits) -> bool:
             return False
         return True
 
+    if len(header) > limits.frontmatter_size:
+        return False
     rest = header[found.end() :] if (found := _BREAK.search(header)) else ""
     looks_like_text = rest.startswith("#") or (rest[:1].strip() and rest.replace("\r", "").endswith("\n\n"))
     if (
@@ -137,7 +139,7 @@ def _holds_body(header: str, limits: Limits) -> bool:
         or any(key.lower() in _KNOWN_KEYS for key in _KEY_LINE.findall(rest))
     ):
         return False
-    return len(header) <= limits.frontmatter_size and not is_yaml(header) and not is_yaml(rest)
+    return not is_yaml(header) and not is_yaml(rest)
 
 
 def _read_fields(document: Document, limits: Limits) -> None:
