@@ -4,6 +4,7 @@ import os
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -39,6 +40,8 @@ class Database:
         self._mutex = threading.RLock()
         try:
             self._connection = sqlite3.connect(path, timeout=WAIT, isolation_level=None, check_same_thread=False)
+            # A connection refers to itself, so it would stay open until a full collection.
+            weakref.finalize(self, self._connection.close).atexit = False  # At the exit, a thread may still use it.
             self._connection.executescript(_TUNING)
             if self._connection.execute("PRAGMA user_version").fetchone()[0] != FORMAT:
                 self._create(schema)

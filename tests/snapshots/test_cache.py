@@ -1,5 +1,6 @@
 """The cache is only a cache: shared, bounded, and safe to kill, fill, damage or delete."""
 
+import gc
 import os
 import random
 import resource
@@ -200,6 +201,20 @@ def test_a_search_waits_for_the_repair_of_damage_that_only_the_indexer_met(produ
         assert product.stdio(repo.url).open().names(query="alpha") == ["alpha"]
     else:
         assert product.json("search", "alpha", repo.url)["skills"][0]["name"] == "alpha"
+
+
+def test_a_file_that_nothing_refers_to_is_closed_without_waiting_for_a_collection(tmp_path):
+    def open_here():
+        return [file.path for file in psutil.Process().open_files() if file.path.startswith(str(tmp_path))]
+
+    gc.disable()
+    try:
+        database = Database(str(tmp_path / "store.db"), "CREATE TABLE one (value)")
+        assert open_here()
+        del database
+        assert open_here() == []
+    finally:
+        gc.enable()
 
 
 def test_a_write_that_waits_for_another_process_holds_up_no_read(tmp_path):
