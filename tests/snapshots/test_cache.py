@@ -19,6 +19,7 @@ import pytest
 
 import skillpack
 from skillpack.snapshots.cache import seal
+from skillpack.snapshots.database import Database
 from skillpack.snapshots.directories import remove
 from skillpack.snapshots.ledger import Ledger
 from tests.support.product import text, until, version_in
