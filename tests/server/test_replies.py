@@ -81,7 +81,7 @@ def test_replies_are_the_same_with_and_without_the_cache(product, host, tmp_path
 
     def configure(group="sre", exclude=(), budget=4000):
         sources = [{"url": org.url, "exclude": exclude}, {"url": team.url, "groups": [group]}]
-        content = {"poll": 0.3, "catalog_budget": budget, "sources": sources, "auth": {"tokens": tokens}}
+        content = {"poll": 1, "catalog_budget": budget, "sources": sources, "auth": {"tokens": tokens}}
         return [one.config(content) for one in (product, plain)]
 
     def connect(one, *arguments):
